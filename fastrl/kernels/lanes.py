@@ -1,0 +1,272 @@
+"""Vectors of floats for compiled code, holding one run in each SIMD lane.
+
+A ``LaneArray`` of n entries reads like an array of scalars: ``table[i]`` is a vector, which takes
+arithmetic, comparisons and the functions below, and ``table[i, lane]`` is one float. The width
+is part of the type, so one source compiles to any width, 1 included. Every operation is one
+IEEE operation a lane, which makes a lane's bits independent of the width. LLVM lowers the
+vectors to whatever the CPU has.
+"""
+
+import operator
+import platform
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config
+from numba.core import cgutils, types
+from numba.extending import (
+    NativeValue,
+    lower_builtin,
+    make_attribute_wrapper,
+    models,
+    register_model,
+    type_callable,
+    typeof_impl,
+    unbox,
+)
+
+WIDTHS = (1, 2, 4, 8)
+_CACHE_LINE = 64
+_DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+
+Lanes = Any  # a vector, which exists only in compiled code
+
+
+class LaneArray:
+    """``size`` vectors of ``width`` floats, aligned to a cache line; ``values`` views them."""
+
+    def __init__(self, size: int, width: int, fill: Any = None) -> None:
+        buffer = np.zeros(size * width + _CACHE_LINE // 8)
+        start = buffer.ctypes.data
+        skip = -start % _CACHE_LINE // 8
+        self.values = buffer[skip : skip + size * width].reshape(size, width)
+        self.size, self.width, self.address = size, width, start + 8 * skip
+        if fill is not None:
+            self.values[...] = fill
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LaneArray, (self.size, self.width, self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.values[index] = value
+
+
+class _Wide(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"{type(self).__name__}{width}")
+
+
+class _Vector(_Wide): ...
+
+
+class _Mask(_Wide): ...
+
+
+class _Table(_Wide): ...
+
+
+@register_model(_Vector)
+@register_model(_Mask)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Wide) -> None:
+        element = _DOUBLE if isinstance(kind, _Vector) else ir.IntType(1)
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))
+
+
+@register_model(_Table)
+class _TableModel(models.StructModel):
+    def __init__(self, manager: Any, kind: _Wide) -> None:
+        fields = [("address", types.CPointer(types.float64)), ("size", types.intp)]
+        super().__init__(manager, kind, fields)
+
+
+make_attribute_wrapper(_Table, "size", "size")
+typeof_impl.register(LaneArray)(lambda array, _: _Table(array.width))
+
+
+@unbox(_Table)
+def _unbox(kind: _Wide, array: Any, c: Any) -> Any:
+    table = cgutils.create_struct_proxy(kind)(c.context, c.builder)
+    address, size = (c.pyapi.object_getattr_string(array, name) for name in ("address", "size"))
+    table.address = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _DOUBLE.as_pointer())
+    table.size = c.pyapi.number_as_ssize_t(size)
+    c.pyapi.decref(address)
+    c.pyapi.decref(size)
+    return NativeValue(table._getvalue())
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
+    if isinstance(kind, _Wide):
+        return value
+    scalar = context.cast(builder, value, kind, types.float64)
+    first = builder.insert_element(ir.VectorType(_DOUBLE, width)(ir.Undefined), scalar, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, width)(None))
+
+
+def _locate(context: Any, builder: Any, kinds: Any, args: Any) -> Any:
+    """The address of ``table[i]`` or ``table[i, lane]``. Negative indices do not wrap."""
+    (table, key), width = kinds[:2], kinds[0].width
+    if isinstance(key, types.BaseTuple):
+        parts = zip(cgutils.unpack_tuple(builder, args[1]), key, strict=True)
+    else:
+        parts = zip([args[1]], [key], strict=True)
+    entry, *lane = (context.cast(builder, value, kind, types.intp) for value, kind in parts)
+    fields = cgutils.create_struct_proxy(table)(context, builder, args[0])
+    if config.BOUNDSCHECK:
+        cgutils.do_boundscheck(context, builder, entry, fields.size)
+    start = builder.gep(fields.address, [builder.mul(entry, _INT64(width))])
+    if lane:
+        return builder.gep(start, lane)
+    return builder.bitcast(start, ir.VectorType(_DOUBLE, width).as_pointer())
+
+
+@type_callable(operator.getitem)
+def _type_getitem(_: Any) -> Any:
+    def typer(table: Any, key: Any) -> Any:
+        if isinstance(table, _Table):
+            return types.float64 if isinstance(key, types.BaseTuple) else _Vector(table.width)
+        return None
+
+    return typer
+
+
+@type_callable(operator.setitem)
+def _type_setitem(_: Any) -> Any:
+    return lambda table, key, value: types.none if isinstance(table, _Table) else None
+
+
+@lower_builtin(operator.getitem, _Table, types.Any)
+def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_locate(context, builder, signature.args, args), align=8)
+
+
+@lower_builtin(operator.setitem, _Table, types.Any, types.Any)
+def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    table, key, kind = signature.args
+    if isinstance(key, types.BaseTuple):
+        value = context.cast(builder, args[2], kind, types.float64)
+    else:
+        value = _as_vector(context, builder, args[2], kind, table.width)
+    builder.store(value, _locate(context, builder, signature.args, args), align=8)
+    return context.get_dummy_value()
+
+
+def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = _Vector) -> Any:
+    """Teach Numba ``function`` on vectors; plain numbers beside a vector go to every lane."""
+
+    def typed(*kinds: Any) -> Any:
+        wide = [kind for kind in kinds if isinstance(kind, _Wide)]
+        return result(wide[0].width) if wide else None
+
+    typers = lambda a: typed(a), lambda a, b: typed(a, b), lambda a, b, c: typed(a, b, c)
+    type_callable(function)(lambda _: typers[arity - 1])
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        width = next(kind.width for kind in signature.args if isinstance(kind, _Wide))
+        pairs = zip(args, signature.args, strict=True)
+        return emit(context, builder, *(_as_vector(context, builder, *p, width) for p in pairs))
+
+    for plain in range(arity):
+        rest = [types.Any] * (arity - plain - 1)
+        lower_builtin(function, *[types.Number] * plain, _Wide, *rest)(lower)
+    return function
+
+
+def _function(arity: int, result: Any = _Vector) -> Callable[[Any], Callable[..., Lanes]]:
+    return lambda emit: _define(emit, arity, emit, result)
+
+
+def _call_llvm(builder: Any, name: str, *args: Any) -> Any:
+    vector = args[0].type
+    kind = ir.FunctionType(vector, [vector] * len(args))
+    name = f"llvm.{name}.v{vector.count}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _operator in (getattr(operator, _name), getattr(operator, "i" + _name)):
+        _define(_operator, 2, lambda _, builder, a, b, op=_instruction: getattr(builder, op)(a, b))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _define(
+        getattr(operator, _name),
+        2,
+        lambda _, builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b),
+        _Mask,
+    )
+
+
+@_function(2)
+def splat(context: Any, builder: Any, like: Any, value: Any) -> Any:
+    """``splat(like, value)``: ``value`` in as many lanes as the table or vector ``like`` has."""
+    return value
+
+
+@_function(3)
+def fma(context: Any, builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c``, fused at every width or, on an x86 without the instruction, at none."""
+    features = context.codegen().magic_tuple()[2].split(",")
+    if "+fma" in features or platform.machine().lower() not in ("x86_64", "amd64"):
+        return _call_llvm(builder, "fma", a, b, c)
+    return builder.fadd(builder.fmul(a, b), c)
+
+
+@_function(2)
+def maximum(context: Any, builder: Any, a: Any, b: Any) -> Any:
+    """``a if a > b else b`` in each lane."""
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_function(2)
+def minimum(context: Any, builder: Any, a: Any, b: Any) -> Any:
+    """``a if a < b else b`` in each lane."""
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_function(3)
+def where(context: Any, builder: Any, mask: Any, a: Any, b: Any) -> Any:
+    """``a if mask else b`` in each lane."""
+    return builder.select(mask, a, b)
+
+
+@_function(1)
+def sqrt(context: Any, builder: Any, x: Any) -> Any:
+    return _call_llvm(builder, "sqrt", x)
+
+
+@_function(1)
+def absolute(context: Any, builder: Any, x: Any) -> Any:
+    return _call_llvm(builder, "fabs", x)
+
+
+@_function(1, lambda _: types.boolean)
+def in_any_lane(context: Any, builder: Any, mask: Any) -> Any:
+    bits = builder.bitcast(mask, ir.IntType(mask.type.count))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+@_function(1)
+def log(context: Any, builder: Any, x: Any) -> Any:
+    """The natural log of positive, normal floats, to about one ulp. LLVM has no vector log."""
+    width = x.type.count
+    integers = ir.VectorType(_INT64, width)
+
+    def constant(value: float) -> Any:
+        return x.type([value] * width)
+
+    # x = m * 2^e with m within a factor sqrt(2) of 1, and log m = 2 atanh((m - 1) / (m + 1)).
+    bits, fraction = builder.bitcast(x, integers), integers([52] * width)
+    root_half = integers([int(np.sqrt(0.5).view(np.int64))] * width)
+    exponent = builder.ashr(builder.sub(bits, root_half), fraction)
+    m = builder.bitcast(builder.sub(bits, builder.shl(exponent, fraction)), x.type)
+    z = builder.fdiv(builder.fsub(m, constant(1.0)), builder.fadd(m, constant(1.0)))
+    square, series = builder.fmul(z, z), constant(2 / 19)
+    for power in range(17, 0, -2):
+        series = fma(context, builder, series, square, constant(2 / power))
+    e = builder.sitofp(builder.trunc(exponent, ir.VectorType(_INT32, width)), x.type)
+    return fma(context, builder, e, constant(float(np.log(2))), builder.fmul(z, series))

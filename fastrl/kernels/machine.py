@@ -1,0 +1,90 @@
+"""Single machine instructions that Numba has no name for."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+# An unsigned index skips Numba's wrap-around check. Mind that uint64 + int64 is a float.
+index: Any = np.uint64
+ONE = index(1)
+
+
+@intrinsic
+def opaque(_: Any, counter: Any) -> Any:
+    """``counter``, hidden from LLVM so that it does not unroll a loop that is usually short."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.asm(kind, "", "=r,0", args, side_effect=False)
+
+    return counter(counter), emit
+
+
+@intrinsic
+def multiply_high(_: Any, a: Any, b: Any) -> Any:
+    """The upper 64 bits of ``a * b``: with random ``a``, a uniform integer below ``b``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(value, wide) for value in args))
+        return builder.trunc(builder.lshr(product, wide(64)), args[0].type)
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.uint64), emit
+
+
+@intrinsic
+def select(_: Any, condition: Any, a: Any, b: Any) -> Any:
+    """``a if condition else b`` with no branch, for conditions that cannot be predicted."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    kind = types.unliteral(a)
+    return kind(types.boolean, kind, kind), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to fetch element ``position`` of a contiguous array, counted as if it were flat."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def dense_dot(_: Any, a: Any, first: Any, b: Any, length: Any) -> Any:
+    """``a[first : first + length] @ b[:length]``, summed in the order that vectorises best."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left = builder.gep(context.make_array(a)(context, builder, args[0]).data, [args[1]])
+        right = context.make_array(b)(context, builder, args[2]).data
+        total = cgutils.alloca_once_value(builder, ir.DoubleType()(0.0))
+        flags = ("reassoc", "contract", "nsz")
+        with cgutils.for_range(builder, args[3]) as loop:
+            factors = (builder.load(builder.gep(data, [loop.index])) for data in (left, right))
+            product = builder.fmul(*factors, flags=flags)
+            builder.store(builder.fadd(builder.load(total), product, flags=flags), total)
+        return builder.load(total)
+
+    return types.float64(a, types.intp, b, types.intp), emit

@@ -1,0 +1,224 @@
+"""The compiled parts from which agents' rules are made. ``t`` is always the learner's ``Tables``.
+
+A rule's ``q(t, h, row)`` gives a row's value in every lane, and its ``refresh(t, row, lanes)``
+brings one row of the model up to date in the lanes that a mask picks.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastrl.kernels.jit import Compiled, inline
+from fastrl.kernels.lanes import (
+    LaneArray,
+    Lanes,
+    absolute,
+    fma,
+    in_any_lane,
+    log,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    where,
+)
+from fastrl.kernels.machine import ONE, index, lowest_bit, multiply_high, opaque, select
+from fastrl.learning.tables import EPISODE, STEPS, VERSION, Model, Plan, Tables, Tally
+
+# Values this close, relative to the best, are tied: only rounding parts them.
+TIE = 1e-12
+_UNROLLED = 4
+
+
+@inline
+def expected(model: Model, row: int, V: LaneArray, later: int) -> Lanes:
+    """The row's weights times ``V``, whose stage begins at ``later``."""
+    begin, end, successor = model.pattern
+    slot, stop, total = index(begin[index(row)]), index(end[index(row)]), splat(V, 0.0)
+    while slot + index(_UNROLLED) <= stop:
+        for i in range(index(_UNROLLED)):
+            total = fma(model.weight[slot + i], V[later + successor[slot + i]], total)
+        slot = opaque(slot + index(_UNROLLED))
+    while slot < stop:
+        total = fma(model.weight[slot], V[later + successor[slot]], total)
+        slot = opaque(slot + ONE)
+    return total
+
+
+@inline
+def plain_q(t: Tables, h: int, row: int) -> Lanes:
+    later = expected(t.model, row, t.plan.V, (h + 1) * (t.sizes.n_states + 1))
+    return fma(later, t.sizes.discount, t.model.reward[row])
+
+
+@inline
+def optimistic_q(t: Tables, h: int, row: int) -> Lanes:
+    later = expected(t.model, row, t.plan.V, (h + 1) * (t.sizes.n_states + 1))
+    now = fma(t.model.radius[row], t.model.width[index(h)], t.model.reward[row])
+    return fma(later, t.sizes.discount, now)
+
+
+@inline
+def tabled_q(t: Tables, h: int, row: int) -> Lanes:
+    """Adds ``own.bonus``, a table with an entry for every stage and pair."""
+    pairs = t.sizes.n_states * t.sizes.n_actions
+    return plain_q(t, h, row) + t.own.bonus[row + h * (pairs - t.sizes.stage_rows)]
+
+
+@inline
+def back_up(q: Compiled, t: Tables, h: int, state: int, ceiling: float) -> tuple[int, Lanes]:
+    """Evaluate a state's actions into the memo; return where they are, and the state's value."""
+    S, A, H, stage_rows, _ = t.sizes
+    Q, tags = t.memo
+    entry = (h * S + state) & (tags.size - 1)
+    at, first_row, best = entry * (A + 1), h * stage_rows + state * A, splat(Q, -np.inf)
+    action = 0
+    while action < A:
+        value = q(t, h, first_row + action)
+        Q[at + action], best = value, maximum(value, best)
+        action = opaque(action + 1)
+    best = minimum(best, ceiling)
+    Q[at + A], tags[index(entry)] = best, (t.clock[VERSION] * H + h) * S + state
+    return at, best
+
+
+@inline
+def recall(q: Compiled, t: Tables, h: int, state: int) -> int:
+    """Where the memo holds a state's action values, having computed them if it did not."""
+    S, A, H, _, _ = t.sizes
+    entry = (h * S + state) & (t.memo.tags.size - 1)
+    if t.memo.tags[index(entry)] == (t.clock[VERSION] * H + h) * S + state:
+        return entry * (A + 1)
+    return back_up(q, t, h, state, t.plan.ceiling[index(h)])[0]
+
+
+@inline
+def sweep(q: Compiled, t: Tables, plan: Plan) -> bool:
+    """Backward induction, if ``plan`` is stale. Stage 0 is left until a state there is asked for."""
+    if not plan.stale[0]:
+        return False
+    plan.stale[0] = False
+    t.clock[VERSION] += 1
+    S = t.sizes.n_states
+    words = (S + 63) >> 6
+    awake_stride = words if t.sizes.stage_rows else 0
+    for h in range(t.sizes.horizon - 1, 0, -1):
+        ceiling = plan.ceiling[index(h)]
+        for word in range(words):
+            bits = plan.awake[index(h * awake_stride + word)] & t.reachable[index(h * words + word)]
+            while bits:
+                state = 64 * word + lowest_bit(bits)
+                plan.V[h * (S + 1) + state] = back_up(q, t, h, state, ceiling)[1]
+                bits &= bits - ONE
+    return True
+
+
+@inline
+def replan(q: Compiled, t: Tables) -> bool:
+    return sweep(q, t, t.plan)
+
+
+@inline
+def keep_values(q: Compiled, t: Tables) -> bool:
+    """For agents that change V as they go, and never plan."""
+    t.clock[VERSION] += 1
+    return True
+
+
+@inline
+def choose(
+    Q: LaneArray, at: int, A: int, lane: int, epsilon: float, bits: np.uint64, tied: np.ndarray
+) -> int:
+    """Uniformly among the best actions or, with probability ``epsilon``, among the available."""
+    best = Q[at + A, lane]
+    explores = np.int64(bits & index(0xFFFFFFFF)) < epsilon * 2.0**32
+    least = select(explores, -1e308, best - TIE * abs(best))
+    count, action = index(0), 0
+    while action < A:
+        tied[count] = action
+        count += index(Q[at + action, lane] >= least)
+        action = opaque(action + 1)
+    return tied[multiply_high(bits, count)]
+
+
+@inline
+def ties(value: Lanes, best: Lanes) -> Lanes:
+    """The lanes in which ``choose`` counts ``value`` among the best."""
+    return value >= best - TIE * absolute(best)
+
+
+@inline
+def count(tally: Tally, row: int, slot: int, lane: int, reward: float) -> float:
+    """Count one step, and return its row's visits."""
+    n, mean = tally.visits[row, lane] + 1, tally.mean[row, lane]
+    updated = mean + (reward - mean) / n
+    tally.count[slot, lane] += 1
+    tally.visits[row, lane], tally.mean[row, lane] = n, updated
+    tally.squares[row, lane] += (reward - mean) * (reward - updated)
+    return n
+
+
+@inline
+def put(table: LaneArray, at: int, lanes: Lanes, value: Any) -> None:
+    table[at] = where(lanes, value, table[at])
+
+
+@inline
+def estimate(tally: Tally, model: Model, row: int, lanes: Lanes, share: Lanes) -> None:
+    """Set the row's weights to its counts times ``share``."""
+    slot, stop = index(tally.pattern.begin[index(row)]), index(tally.pattern.end[index(row)])
+    while slot < stop:
+        model.weight[slot] = where(lanes, tally.count[slot] * share, model.weight[slot])
+        slot = opaque(slot + ONE)
+
+
+@inline
+def anytime_radius(n: Lanes, share: Lanes, confidence: float) -> Lanes:
+    """Hoeffding's radius for unit width, for all n at once. ``share`` is 1 / n."""
+    return sqrt((share + 1.0) * fma(log(n + 1.0), 0.5, confidence) * (share * 0.5))
+
+
+@inline
+def wake(t: Tables, plan: Plan, h: int, state: int, always: bool) -> None:
+    """Note that a row of the state has changed. An untried action keeps it at the ceiling."""
+    S, A, _, stage_rows, _ = t.sizes
+    word = index((h * ((S + 63) >> 6) if stage_rows else 0) + (state >> 6))
+    bit = ONE << index(state & 63)
+    plan.stale[0] = True
+    if not plan.awake[word] & bit:
+        best = splat(plan.V, -np.inf)
+        for row in range(h * stage_rows + state * A, h * stage_rows + state * A + A):
+            best = maximum(t.model.reward[row], best)
+        if always or in_any_lane(best < np.inf):
+            plan.awake[word] |= bit
+
+
+@inline
+def absorb(refresh: Compiled, t: Tables) -> None:
+    """Count the episode's steps, then refresh each row that they touched, once for all lanes."""
+    touched, episode, changed = t.tally.touched, t.clock[EPISODE], index(0)
+    for i in range(t.clock[STEPS]):
+        step = t.trail[i]
+        row = index(step.row)
+        count(t.tally, row, step.slot, step.lane, step.reward)
+        t.scratch[changed] = i
+        changed += index(touched[row] != episode)
+        touched[row] = episode
+    for j in range(changed):
+        step = t.trail[index(t.scratch[j])]
+        refresh(t, step.row, splat(t.plan.V, 0.0) == 0.0)
+        wake(t, t.plan, step.stage, step.state, False)
+
+
+@inline
+def moments(t: Tables, h: int, row: int) -> tuple[Lanes, Lanes]:
+    """The mean and standard deviation of ``discount * V[h + 1]`` under the row's weights."""
+    model, V, later = t.model, t.plan.V, (h + 1) * (t.sizes.n_states + 1)
+    begin, end, successor = model.pattern
+    mean, variance = expected(model, row, V, later), splat(V, 0.0)
+    slot, stop = index(begin[index(row)]), index(end[index(row)])
+    while slot < stop:
+        deviation = V[later + successor[slot]] - mean
+        variance = fma(model.weight[slot] * deviation, deviation, variance)
+        slot = opaque(slot + ONE)
+    return mean * t.sizes.discount, sqrt(variance) * t.sizes.discount

@@ -1,0 +1,124 @@
+"""A learner's memory: one run in each lane of every ``LaneArray``.
+
+Rows are numbered ``(stage * S + state) * A + action``, with stage 0 throughout if counts are
+pooled. A row's outcomes are the slots ``begin[row] : end[row]``. They are either the true
+model's, shared by all lanes, or grown one by one; an unseen slot has weight 0 and changes nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastrl.kernels.lanes import LaneArray
+from fastrl.learning.problem import Problem
+
+# Q is remembered for every stage and state if that stays in the CPU's cache.
+_MEMO_BYTES = 2**18
+
+# The entries of ``Tables.clock``.
+EPISODE, STEPS, VERSION = range(3)
+
+STEP = np.dtype(
+    [(name, np.int64) for name in ("lane", "stage", "state", "row", "slot")]
+    + [("reward", np.float64), ("best", np.float64)]
+)
+
+
+class Sizes(NamedTuple):
+    n_states: int
+    n_actions: int
+    horizon: int
+    stage_rows: int  # S * A if counts are staged, else 0
+    discount: float
+
+
+class Pattern(NamedTuple):
+    begin: np.ndarray
+    end: np.ndarray
+    successor: np.ndarray  # S for termination
+
+
+class Tally(NamedTuple):
+    """What has been seen."""
+
+    pattern: Pattern
+    count: LaneArray  # by slot; the rest are by row
+    visits: LaneArray
+    mean: LaneArray
+    squares: LaneArray  # the sum of the rewards' squared deviations
+    touched: np.ndarray  # the last episode in which any lane visited
+
+
+class Model(NamedTuple):
+    """What planning reads. It follows the tally only when the agent refreshes a row."""
+
+    pattern: Pattern
+    weight: LaneArray  # by slot
+    reward: LaneArray  # by row: -inf if unavailable, and usually inf until tried
+    radius: LaneArray  # by row; the usual bonus is radius[row] * width[h]
+    width: np.ndarray
+
+
+class Plan(NamedTuple):
+    """Values by stage. A state rests at a known value, with no backup, until it is woken."""
+
+    V: LaneArray  # (H + 1) * (S + 1)
+    ceiling: np.ndarray
+    awake: np.ndarray  # a bit for each (stage of the counts, state)
+    stale: np.ndarray  # one flag: the model has changed since V was filled
+
+
+class Memo(NamedTuple):
+    """A direct-mapped cache of states' action values, each followed by their clipped maximum."""
+
+    Q: LaneArray
+    tags: np.ndarray
+
+
+class Tables(NamedTuple):
+    sizes: Sizes
+    tally: Tally
+    model: Model
+    plan: Plan
+    memo: Memo
+    reachable: np.ndarray  # a bit for each (stage, state) that an episode can come to
+    trail: np.ndarray  # this episode's STEPs, in order of stage
+    clock: np.ndarray
+    keys: np.ndarray  # each lane's stream of random numbers for this episode
+    epsilon: np.ndarray  # one number: the chance of acting uniformly
+    scratch: np.ndarray
+    own: Any  # whatever else the agent keeps
+
+
+def words(n_states: int) -> int:
+    return (n_states + 63) // 64
+
+
+def new_plan(problem: Problem, lanes: int, ceiling: Any) -> Plan:
+    S, H = problem.n_states, problem.horizon
+    awake = np.zeros(problem.stages * words(S), np.uint64)
+    return Plan(
+        LaneArray((H + 1) * (S + 1), lanes), np.full(H + 1, ceiling, float), awake, np.ones(1, bool)
+    )
+
+
+def everywhere(problem: Problem) -> np.ndarray:
+    return np.full(problem.horizon * words(problem.n_states), np.iinfo(np.uint64).max)
+
+
+def new_tally(n_rows: int, pattern: Pattern, lanes: int) -> Tally:
+    by_row = (LaneArray(n_rows, lanes) for _ in range(3))
+    return Tally(
+        pattern, LaneArray(len(pattern.successor), lanes), *by_row, np.zeros(n_rows, np.int64)
+    )
+
+
+def new_memo(problem: Problem, lanes: int) -> Memo:
+    entries = 1 << (problem.horizon * problem.n_states - 1).bit_length()
+    if problem.n_estimates * lanes * 8 > _MEMO_BYTES:
+        entries = 1
+    return Memo(LaneArray(entries * (problem.n_actions + 1), lanes), np.full(entries, -1, np.int64))
+
+
+def floats_per_run(problem: Problem, slots: int) -> int:
+    return 2 * slots + 6 * problem.n_rows + (problem.horizon + 1) * (problem.n_states + 9)

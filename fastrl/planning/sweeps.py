@@ -1,0 +1,58 @@
+"""Driving the backup kernels over a table of values."""
+
+import numpy as np
+
+from fastrl.kernels import backup
+from fastrl.kernels.rows import EPSILON, Rows
+from fastrl.kernels.threads import over_stages, split
+
+_NO_ACTIONS = np.empty((0, 0), np.int32)
+
+
+def backup_rounding(longest_row: int) -> float:
+    """A bound on one backup's rounding error, relative to the largest value that it meets."""
+    return (6 + longest_row / 4) * EPSILON
+
+
+class Sweeps:
+    """Backups from ``stage`` downward, over a table ``V`` that is indexed modulo its length."""
+
+    def __init__(self, rows: Rows, length: int, stage: int, threads: int | None) -> None:
+        self.rows, self.stage, self.threads = rows, stage, threads
+        self.V = np.zeros((length, rows.n_states + 1))
+        self.work = len(rows.successor) // rows.stages + 4 * rows.n_states
+        self.pieces = split(rows.n_states, self.work, threads)
+        self.changes = np.zeros((2, len(self.pieces), 3))
+        self.lead = np.empty(rows.n_states)
+        self.forget_leads()
+
+    def values(self, ago: int = 0) -> np.ndarray:
+        return self.V[(self.stage + ago) % len(self.V)]
+
+    def forget_leads(self) -> None:
+        """Back up every action next time. Call this after any change to V but ``improve``."""
+        self.lead.fill(-np.inf)
+        self.changes.fill(0)
+
+    def last_change(self) -> tuple[float, float]:
+        """The least and greatest move of any value in the last ``improve``."""
+        lowest, highest, _ = zip(*self.changes[self.stage % 2].tolist(), strict=True)
+        return min(lowest), max(highest)
+
+    def improve(self, count: int, policy: np.ndarray, bonus: backup.Bonus | None = None) -> None:
+        self._run(
+            backup.improve, count, (bonus, self.V, policy, self.lead, self.changes), self.work
+        )
+
+    def follow(self, count: int, policy: backup.Policy) -> None:
+        actions, shares = policy
+        args = (_NO_ACTIONS, shares) if shares.size else (actions, None)
+        work = self.work if shares.size else self.work // self.rows.n_actions + self.rows.n_states
+        self._run(backup.follow, count, (*args, self.V), work)
+        self.forget_leads()
+
+    def _run(self, function: object, count: int, args: tuple, work: int) -> None:
+        stages = range(self.stage - 1, self.stage - 1 - count, -1)
+        pieces = self.pieces if work == self.work else split(self.rows.n_states, work, self.threads)
+        over_stages(function, (self.rows, *args), stages, pieces, work, self.threads)  # type: ignore[arg-type]
+        self.stage -= count
