@@ -5,6 +5,9 @@ arithmetic, comparisons and the functions below, and ``table[i, lane]`` is one f
 is part of the type, so one source compiles to any width, 1 included. Every operation is one
 IEEE operation a lane, which makes a lane's bits independent of the width. LLVM lowers the
 vectors to whatever the CPU has.
+
+Indexing by a ``span`` reads or writes several neighbouring entries as one longer vector, which
+keeps the vector unit busy when the lanes alone are few.
 """
 
 import operator
@@ -18,6 +21,7 @@ from numba import config
 from numba.core import cgutils, types
 from numba.extending import (
     NativeValue,
+    intrinsic,
     lower_builtin,
     make_attribute_wrapper,
     models,
@@ -31,7 +35,7 @@ WIDTHS = (1, 2, 4, 8)
 _CACHE_LINE = 64
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
-Lanes = Any  # a vector, which exists only in compiled code
+Lanes = Span = Any  # these exist only in compiled code
 
 
 class LaneArray:
@@ -71,6 +75,18 @@ class _Mask(_Wide): ...
 class _Table(_Wide): ...
 
 
+class _Span(types.Type):
+    def __init__(self, length: int) -> None:
+        self.length = length
+        super().__init__(f"Span{length}")
+
+
+@register_model(_Span)
+class _SpanModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Span) -> None:
+        super().__init__(manager, kind, _INT64)
+
+
 @register_model(_Vector)
 @register_model(_Mask)
 class _VectorModel(models.PrimitiveModel):
@@ -101,37 +117,49 @@ def _unbox(kind: _Wide, array: Any, c: Any) -> Any:
     return NativeValue(table._getvalue())
 
 
+def _pick(builder: Any, first: Any, second: Any, elements: Any) -> Any:
+    elements = list(elements)
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(elements))(elements))
+
+
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
-    if isinstance(kind, _Wide):
+    """A number, or a shorter vector, repeated to ``width``."""
+    if isinstance(kind, _Table) or getattr(kind, "width", 0) == width:
         return value
-    scalar = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(ir.VectorType(_DOUBLE, width)(ir.Undefined), scalar, _INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, width)(None))
+    if not isinstance(kind, _Wide):
+        scalar = context.cast(builder, value, kind, types.float64)
+        value = builder.insert_element(ir.VectorType(_DOUBLE, 1)(ir.Undefined), scalar, _INT32(0))
+    return _pick(builder, value, value, (i % value.type.count for i in range(width)))
+
+
+def _width_at(table: _Wide, key: Any) -> int:
+    return table.width * getattr(key, "length", 1)
 
 
 def _locate(context: Any, builder: Any, kinds: Any, args: Any) -> Any:
-    """The address of ``table[i]`` or ``table[i, lane]``. Negative indices do not wrap."""
-    (table, key), width = kinds[:2], kinds[0].width
+    """The address of ``table[i]``, ``table[span]`` or ``table[i, lane]``. Indices do not wrap."""
+    table, key = kinds[:2]
     if isinstance(key, types.BaseTuple):
         parts = zip(cgutils.unpack_tuple(builder, args[1]), key, strict=True)
     else:
-        parts = zip([args[1]], [key], strict=True)
+        parts = zip([args[1]], [types.intp if isinstance(key, _Span) else key], strict=True)
     entry, *lane = (context.cast(builder, value, kind, types.intp) for value, kind in parts)
     fields = cgutils.create_struct_proxy(table)(context, builder, args[0])
     if config.BOUNDSCHECK:
-        cgutils.do_boundscheck(context, builder, entry, fields.size)
-    start = builder.gep(fields.address, [builder.mul(entry, _INT64(width))])
+        for reach in {0, getattr(key, "length", 1) - 1}:
+            cgutils.do_boundscheck(context, builder, builder.add(entry, _INT64(reach)), fields.size)
+    start = builder.gep(fields.address, [builder.mul(entry, _INT64(table.width))])
     if lane:
         return builder.gep(start, lane)
-    return builder.bitcast(start, ir.VectorType(_DOUBLE, width).as_pointer())
+    return builder.bitcast(start, ir.VectorType(_DOUBLE, _width_at(table, key)).as_pointer())
 
 
 @type_callable(operator.getitem)
 def _type_getitem(_: Any) -> Any:
     def typer(table: Any, key: Any) -> Any:
-        if isinstance(table, _Table):
-            return types.float64 if isinstance(key, types.BaseTuple) else _Vector(table.width)
-        return None
+        if not isinstance(table, _Table):
+            return None
+        return types.float64 if isinstance(key, types.BaseTuple) else _Vector(_width_at(table, key))
 
     return typer
 
@@ -152,23 +180,71 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if isinstance(key, types.BaseTuple):
         value = context.cast(builder, args[2], kind, types.float64)
     else:
-        value = _as_vector(context, builder, args[2], kind, table.width)
+        value = _as_vector(context, builder, args[2], kind, _width_at(table, key))
     builder.store(value, _locate(context, builder, signature.args, args), align=8)
     return context.get_dummy_value()
 
 
+@intrinsic
+def span(_: Any, like: Any, first: Any) -> Any:
+    """As many entries from ``first`` as the tuple ``like`` has items."""
+    return _Span(len(like))(like, types.intp), lambda context, builder, signature, args: args[1]
+
+
+@intrinsic
+def first_of(_: Any, entries: Any) -> Any:
+    return types.uint64(entries), lambda context, builder, signature, args: args[0]
+
+
+@intrinsic
+def gather(_: Any, table: Any, offset: Any, indices: Any, entries: Any) -> Any:
+    """``table[offset + indices[i]]`` for each i of a span, joined into one vector."""
+    width = _width_at(table, entries)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(indices)(context, builder, args[2]).data
+        joined = ir.VectorType(_DOUBLE, width)(ir.Undefined)
+        for i in range(entries.length):
+            found = builder.load(builder.gep(builder.gep(data, [args[3]]), [_INT64(i)]))
+            at = builder.add(args[1], builder.zext(found, _INT64))
+            part = builder.load(
+                _locate(context, builder, (table, types.intp), (args[0], at)), align=8
+            )
+            part = _as_vector(context, builder, part, _Vector(table.width), width)
+            joined = _pick(
+                builder, joined, part, (j + width * (j // table.width == i) for j in range(width))
+            )
+        return joined
+
+    return _Vector(width)(table, types.intp, indices, entries), emit
+
+
+@intrinsic
+def greatest(_: Any, joined: Any, like: Any) -> Any:
+    """The maximum, lane by lane, over the entries of a vector that was read from ``like`` by span."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        starts = range(0, joined.width, like.width)
+        parts = [_pick(builder, args[0], args[0], range(i, i + like.width)) for i in starts]
+        while len(parts) > 1:
+            parts.append(maximum(context, builder, parts.pop(0), parts.pop(0)))
+        return parts[0]
+
+    return _Vector(like.width)(joined, like), emit
+
+
 def _define(function: Any, arity: int, emit: Callable[..., Any], result: Any = _Vector) -> Any:
-    """Teach Numba ``function`` on vectors; plain numbers beside a vector go to every lane."""
+    """Teach Numba ``function`` on vectors; a number or a shorter vector is repeated to fit."""
 
     def typed(*kinds: Any) -> Any:
         wide = [kind for kind in kinds if isinstance(kind, _Wide)]
-        return result(wide[0].width) if wide else None
+        return result(max(kind.width for kind in wide)) if wide else None
 
     typers = lambda a: typed(a), lambda a, b: typed(a, b), lambda a, b, c: typed(a, b, c)
     type_callable(function)(lambda _: typers[arity - 1])
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        width = next(kind.width for kind in signature.args if isinstance(kind, _Wide))
+        width = max(kind.width for kind in signature.args if isinstance(kind, _Wide))
         pairs = zip(args, signature.args, strict=True)
         return emit(context, builder, *(_as_vector(context, builder, *p, width) for p in pairs))
 

@@ -70,6 +70,11 @@ class Agent:
         """Whether its behaviour depends on states that it has not met, or on their numbering."""
         return self.imagines
 
+    @property
+    def tiles(self) -> bool:
+        """Whether its ``q`` can take several rows at once."""
+        return not self.imagines
+
     def staged(self, stationary: bool) -> bool:
         return True
 
@@ -83,8 +88,8 @@ class Agent:
         """What one run holds beyond the common tables."""
         return 0
 
-    def model_pattern(self, problem: Problem, seen: Pattern) -> Pattern:
-        return seen
+    def model_pattern(self, problem: Problem, seen: Pattern, tile: int = 1) -> Pattern:
+        return tables.tiled(seen, tile, problem.n_states)
 
     def other_plans(self, t: Tables) -> list[tuple[Plan, Any]]:
         """Any plan in ``t.own``, with its resting value."""
@@ -127,15 +132,15 @@ def require_agent(agent: Any) -> None:
 
 
 def new_tables(
-    agent: Agent, problem: Problem, pattern: Pattern, reachable: np.ndarray, lanes: int
+    agent: Agent, problem: Problem, seen: Pattern, planned: Pattern, reachable: Any, lanes: int
 ) -> tuple[Tables, Setup]:
     """Tables whose states are still to be opened; until then they occupy no physical memory."""
     S, A, H, n_rows = problem.n_states, problem.n_actions, problem.horizon, problem.n_rows
-    setup, planned = agent.setup(problem, lanes), agent.model_pattern(problem, pattern)
+    setup = agent.setup(problem, lanes)
     by_row = LaneArray(n_rows, lanes), LaneArray(n_rows, lanes)
     t = Tables(
         Sizes(S, A, H, S * A * problem.staged, problem.discount),
-        tables.new_tally(n_rows, pattern, lanes),
+        tables.new_tally(n_rows, seen, lanes),
         Model(
             planned,
             LaneArray(len(planned.successor), lanes),

@@ -37,7 +37,10 @@ class EpisodicJob(Job):
         )
         self.repeats = self.problem.stages // rows.stages
         self.slots = self.repeats * len(rows.successor)
-        floats = tables.floats_per_run(self.problem, self.slots)
+        self.tile, padded = tables.tile_length(
+            np.diff(rows.indptr), mdp.n_actions if agent.tiles else 1
+        )
+        floats = tables.floats_per_run(self.problem, self.slots + self.repeats * padded)
         self.extra_floats = agent.extra_floats(self.problem, self.slots)
         self.bytes_per_run = 8 * (floats + self.extra_floats + 2 * len(self.checkpoints))
         self.work_per_episode = H * (
@@ -46,12 +49,12 @@ class EpisodicJob(Job):
 
     def shared_bytes(self) -> int:
         cells = (self.problem.horizon + 1) * (self.mdp.n_states + 1)
-        return super().shared_bytes() + 12 * cells + 4 * self.slots * (self.repeats > 1)
+        return super().shared_bytes() + 12 * cells + 16 * self.slots
 
     def start(self, threads: int | None) -> None:
         mdp, rows = self.mdp, self.mdp.rows
-        if self.slots + max(self.extra_floats // 2 * self.agent.imagines, 0) > MAX_INDEX:
-            raise checks.TooLargeError(f"{self.agent.name} would hold more than 2^32 outcomes")
+        if 2 * self.slots + self.extra_floats * self.agent.imagines > MAX_INDEX:
+            raise checks.TooLargeError(f"{self.agent.name} would hold more than 2^31 outcomes")
         v_min, v_max = read_bounds(mdp, self.return_bounds)
         self.problem = Problem(**{**vars(self.problem), "v_min": v_min, "v_max": v_max})
         self.agent.rule()  # a user's bonus that cannot be compiled is refused here
@@ -62,7 +65,8 @@ class EpisodicJob(Job):
             starts = np.arange(self.repeats, dtype=np.uint32)[:, None] * np.uint32(len(successor))
             indptr = np.append(starts + indptr[:-1], np.uint32(self.slots))
             successor = np.tile(successor, self.repeats)
-        self.pattern = Pattern(indptr[:-1], indptr[1:], successor)
+        self.seen = Pattern(indptr[:-1], indptr[1:], successor)
+        self.planned = self.agent.model_pattern(self.problem, self.seen, self.tile)
 
     def block(self, seeds: list[int], lanes: int) -> Block:
         return _EpisodicBlock(self, seeds, lanes)
@@ -79,8 +83,10 @@ class _EpisodicBlock(Block):
 
     def __init__(self, job: EpisodicJob, seeds: list[int], lanes: int) -> None:
         agent, problem, S = job.agent, job.problem, job.problem.n_states
-        reachable = tables.everywhere(problem) if agent.imagines else job.reachable
-        self.tables, setup = new_tables(agent, problem, job.pattern, reachable, lanes)
+        planned, reachable = job.planned, job.reachable
+        if agent.imagines:
+            planned, reachable = agent.model_pattern(problem, job.seen), tables.everywhere(problem)
+        self.tables, setup = new_tables(agent, problem, job.seen, planned, reachable, lanes)
         open_states(agent, self.tables, setup, 0, S, problem.available)
         super().__init__(job, seeds, self.tables.tally)
         self.stages = problem.horizon if problem.staged else None

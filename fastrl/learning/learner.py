@@ -74,9 +74,8 @@ class Learner:
         pattern = Pattern(
             *(np.zeros(size, np.uint32) for size in (problem.n_rows, problem.n_rows, 64))
         )
-        self._tables, self._setup = new_tables(
-            agent, problem, pattern, tables.everywhere(problem), 1
-        )
+        planned, reachable = agent.model_pattern(problem, pattern), tables.everywhere(problem)
+        self._tables, self._setup = new_tables(agent, problem, pattern, planned, reachable, 1)
         if agent.reads_state_numbers:
             self._numbers = {state: state for state in range(S)}
             open_states(agent, self._tables, self._setup, 0, S, task.available)
@@ -182,7 +181,7 @@ class Learner:
     def _place(self, row: int, successor: int) -> int:
         """Where an outcome stands in its row. A full row moves to a place twice its size."""
         if (row, successor) not in self._places:
-            begin, end, _ = self._tables.tally.pattern
+            begin, end, _, _ = self._tables.tally.pattern
             length = self._places[row, successor] = int(end[row] - begin[row])
             if length & (length - 1) == 0:
                 self._move(row, length, max(1, 2 * length))
@@ -194,7 +193,7 @@ class Learner:
         if self._slots_used + room > self._tables.tally.count.size:
             self._grow(2 * (self._slots_used + room))
         tally, model = self._tables.tally, self._tables.model
-        begin, end, successor = tally.pattern
+        begin, end, successor, _ = tally.pattern
         old, new = slice(begin[row], end[row]), slice(self._slots_used, self._slots_used + length)
         for by_slot in (successor, tally.count, *[model.weight] * (model.pattern is tally.pattern)):
             by_slot[new] = by_slot[old]

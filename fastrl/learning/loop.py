@@ -12,11 +12,11 @@ from fastrl.kernels.machine import ONE, index
 from fastrl.kernels.random import random_bits
 from fastrl.kernels.sampling import draw, reward_of
 from fastrl.learning import parts
-from fastrl.learning.parts import choose, recall
+from fastrl.learning.parts import SCRAMBLE, choose, recall
 from fastrl.learning.tables import EPISODE, STEPS, Tables
 from fastrl.learning.world import Evaluation, World, policy_value
 
-# Draws 2h and 2h + 1 of an episode's stream pick stage h's action and outcome.
+# Draw h of an episode's stream picks stage h's action and outcome.
 START_DRAW, AGENT_DRAW = -1, -2
 
 
@@ -28,7 +28,7 @@ def _begin_plainly(t: Tables, lane: int, state: int) -> None:
 class Rule(NamedTuple):
     """An agent's compiled behaviour. Each is an ``inline`` function; ``parts`` has the usual ones."""
 
-    q: Compiled  # (t, h, row): the row's value in every lane
+    q: Compiled  # (t, h, rows): a tile of rows' values in every lane
     refresh: Compiled  # (t, row, lanes): update one row of the model from the tally
     prepare: Compiled = parts.replan  # (q, t): before an episode; whether the policy may differ
     absorb: Compiled = parts.absorb  # (refresh, t): after an episode
@@ -73,11 +73,13 @@ def _open_episode(t: Tables, seeds: np.ndarray, episode: int) -> None:
 
 
 @inline
-def _take_action(q: Compiled, t: Tables, step: Any, lane: int, h: int, state: int) -> int:
+def _take_action(
+    q: Compiled, t: Tables, step: Any, lane: int, h: int, state: int, bits: Any
+) -> int:
     """Choose an action, and start the step's record."""
     A, at = t.sizes.n_actions, recall(q, t, h, state)
-    bits = random_bits(t.keys[index(lane)], 2 * h)
-    action = choose(t.memo.Q, at, A, lane, t.epsilon[0], bits, t.scratch)
+    tile = t.model.pattern.tile
+    action = choose(t.memo.Q, at, A, tile, lane, t.epsilon[0], bits * SCRAMBLE, t.scratch)
     step.lane, step.stage, step.state, step.best = lane, h, state, t.memo.Q[at + A, lane]
     step.row = h * t.sizes.stage_rows + state * A + action
     return action
@@ -122,21 +124,27 @@ def entries(rule: Rule) -> Entries:
             taken, queued, weight = index(0), index(seeds.size), 1.0
             for h in range(H):
                 first_row = h * S * A if rows.stages > 1 else 0
-                best, later = world.optimal[h], world.optimal[h + 1]
                 stage_end = queued
                 while taken < stage_end:
                     step = trail[taken]
                     lane, state = step.lane, step.state
-                    row = index(first_row + state * A + _take_action(q, t, step, lane, h, state))
+                    bits = random_bits(t.keys[index(lane)], h)
+                    row = index(
+                        first_row + state * A + _take_action(q, t, step, lane, h, state, bits)
+                    )
                     low, high = np.int64(rows.indptr[row]), np.int64(rows.indptr[row + ONE])
-                    bits = random_bits(t.keys[index(lane)], 2 * h + 1)
                     slot, successor = draw(arrays.alias, low, high - low, bits)
                     reward = reward_of(arrays, row, slot)
                     step.slot = t.tally.pattern.begin[index(step.row)] + (slot - low)
                     step.reward = rows.reward[row] if known_rewards else reward
                     totals[RETURNS, lane] += weight * reward
                     if evaluation is None:
-                        gap = best[index(state)] - action_value(rows, row, later)
+                        if world.gaps.size:
+                            gap = world.gaps[index(h * S * A - first_row) + row]
+                        else:
+                            gap = world.optimal[h, state] - action_value(
+                                rows, row, world.optimal[h + 1]
+                            )
                         totals[REGRET, lane] += weight * (gap if gap > 0 else 0.0)
                     trail[queued].lane, trail[queued].state = lane, successor
                     taken, queued = taken + ONE, queued + index(successor != S)
@@ -156,7 +164,7 @@ def entries(rule: Rule) -> Entries:
     def act(t: Tables, h: int, state: int, opens: bool) -> int:
         if opens:
             begin(t, 0, state)
-        return _take_action(q, t, t.trail[t.trail.size - 1], 0, h, state)
+        return _take_action(q, t, t.trail[t.trail.size - 1], 0, h, state, random_bits(t.keys[0], h))
 
     def finish(t: Tables, seeds: np.ndarray, episode: int) -> None:
         """Learn from the trail, and get ready for ``episode``."""

@@ -1,6 +1,6 @@
 """The compiled parts from which agents' rules are made. ``t`` is always the learner's ``Tables``.
 
-A rule's ``q(t, h, row)`` gives a row's value in every lane, and its ``refresh(t, row, lanes)``
+A rule's ``q(t, h, rows)`` gives a tile of rows' values in every lane. Its ``refresh(t, row, lanes)``
 brings one row of the model up to date in the lanes that a mask picks.
 """
 
@@ -12,7 +12,12 @@ from fastrl.kernels.jit import Compiled, inline
 from fastrl.kernels.lanes import (
     LaneArray,
     Lanes,
+    Span,
     absolute,
+    first_of,
+    gather,
+    greatest,
+    span,
     fma,
     in_any_lane,
     log,
@@ -27,68 +32,92 @@ from fastrl.learning.tables import EPISODE, STEPS, VERSION, Model, Plan, Tables,
 
 # Values this close, relative to the best, are tied: only rounding parts them.
 TIE = 1e-12
-_UNROLLED = 4
+# Multiplying by this gives bits that are as good as independent (Steele and Vigna, 2022).
+SCRAMBLE = np.uint64(0xD1342543DE82EF95)
 
 
 @inline
-def expected(model: Model, row: int, V: LaneArray, later: int) -> Lanes:
-    """The row's weights times ``V``, whose stage begins at ``later``."""
-    begin, end, successor = model.pattern
-    slot, stop, total = index(begin[index(row)]), index(end[index(row)]), splat(V, 0.0)
-    while slot + index(_UNROLLED) <= stop:
-        for i in range(index(_UNROLLED)):
-            total = fma(model.weight[slot + i], V[later + successor[slot + i]], total)
-        slot = opaque(slot + index(_UNROLLED))
+def expected(model: Model, rows: Span, V: LaneArray, later: int) -> Lanes:
+    """The rows' weights times ``V``, whose stage begins at ``later``."""
+    begin, end, successor, tile = model.pattern
+    slot, stop = index(begin[first_of(rows)]), index(end[first_of(rows)])
+    total = splat(model.reward[rows], 0.0)
     while slot < stop:
-        total = fma(model.weight[slot], V[later + successor[slot]], total)
-        slot = opaque(slot + ONE)
+        slots = span(tile, slot)
+        total = fma(model.weight[slots], gather(V, later, successor, slots), total)
+        slot = opaque(slot + index(len(tile)))
     return total
 
 
 @inline
-def plain_q(t: Tables, h: int, row: int) -> Lanes:
-    later = expected(t.model, row, t.plan.V, (h + 1) * (t.sizes.n_states + 1))
-    return fma(later, t.sizes.discount, t.model.reward[row])
+def moments(t: Tables, h: int, rows: Span) -> tuple[Lanes, Lanes]:
+    """The mean and standard deviation of ``discount * V[h + 1]`` under the rows' weights."""
+    model, V, later = t.model, t.plan.V, (h + 1) * (t.sizes.n_states + 1)
+    begin, end, successor, tile = model.pattern
+    slot, stop = index(begin[first_of(rows)]), index(end[first_of(rows)])
+    mean = expected(model, rows, V, later)
+    variance = splat(mean, 0.0)
+    while slot < stop:
+        slots = span(tile, slot)
+        deviation = gather(V, later, successor, slots) - mean
+        variance = fma(model.weight[slots] * deviation, deviation, variance)
+        slot = opaque(slot + index(len(tile)))
+    return mean * t.sizes.discount, sqrt(variance) * t.sizes.discount
 
 
 @inline
-def optimistic_q(t: Tables, h: int, row: int) -> Lanes:
-    later = expected(t.model, row, t.plan.V, (h + 1) * (t.sizes.n_states + 1))
-    now = fma(t.model.radius[row], t.model.width[index(h)], t.model.reward[row])
+def plain_q(t: Tables, h: int, rows: Span) -> Lanes:
+    later = expected(t.model, rows, t.plan.V, (h + 1) * (t.sizes.n_states + 1))
+    return fma(later, t.sizes.discount, t.model.reward[rows])
+
+
+@inline
+def optimistic_q(t: Tables, h: int, rows: Span) -> Lanes:
+    later = expected(t.model, rows, t.plan.V, (h + 1) * (t.sizes.n_states + 1))
+    now = fma(t.model.radius[rows], t.model.width[index(h)], t.model.reward[rows])
     return fma(later, t.sizes.discount, now)
 
 
 @inline
-def tabled_q(t: Tables, h: int, row: int) -> Lanes:
+def tabled_q(t: Tables, h: int, rows: Span) -> Lanes:
     """Adds ``own.bonus``, a table with an entry for every stage and pair."""
-    pairs = t.sizes.n_states * t.sizes.n_actions
-    return plain_q(t, h, row) + t.own.bonus[row + h * (pairs - t.sizes.stage_rows)]
+    S, A, _, stage_rows, _ = t.sizes
+    at = np.int64(first_of(rows)) + h * (S * A - stage_rows)
+    return plain_q(t, h, rows) + t.own.bonus[span(t.model.pattern.tile, at)]
+
+
+@inline
+def forget(t: Tables) -> None:
+    """Outdate all that the memo holds."""
+    t.clock[VERSION] += t.sizes.horizon * t.sizes.n_states
 
 
 @inline
 def back_up(q: Compiled, t: Tables, h: int, state: int, ceiling: float) -> tuple[int, Lanes]:
     """Evaluate a state's actions into the memo; return where they are, and the state's value."""
-    S, A, H, stage_rows, _ = t.sizes
-    Q, tags = t.memo
+    S, A, _, stage_rows, _ = t.sizes
+    (Q, tags), tile = t.memo, t.model.pattern.tile
     entry = (h * S + state) & (tags.size - 1)
     at, first_row, best = entry * (A + 1), h * stage_rows + state * A, splat(Q, -np.inf)
     action = 0
-    while action < A:
-        value = q(t, h, first_row + action)
-        Q[at + action], best = value, maximum(value, best)
-        action = opaque(action + 1)
+    while True:
+        values = q(t, h, span(tile, first_row + action))
+        Q[span(tile, at + action)], best = values, maximum(greatest(values, Q), best)
+        action = opaque(action + len(tile))
+        if action == A:
+            break
     best = minimum(best, ceiling)
-    Q[at + A], tags[index(entry)] = best, (t.clock[VERSION] * H + h) * S + state
+    Q[at + A], tags[index(entry)] = best, t.clock[VERSION] + h * S + state
     return at, best
 
 
 @inline
 def recall(q: Compiled, t: Tables, h: int, state: int) -> int:
     """Where the memo holds a state's action values, having computed them if it did not."""
-    S, A, H, _, _ = t.sizes
-    entry = (h * S + state) & (t.memo.tags.size - 1)
-    if t.memo.tags[index(entry)] == (t.clock[VERSION] * H + h) * S + state:
-        return entry * (A + 1)
+    cell = h * t.sizes.n_states + state
+    entry = cell & (t.memo.tags.size - 1)
+    if t.memo.tags[index(entry)] == t.clock[VERSION] + cell:
+        return entry * (t.sizes.n_actions + 1)
     return back_up(q, t, h, state, t.plan.ceiling[index(h)])[0]
 
 
@@ -98,7 +127,7 @@ def sweep(q: Compiled, t: Tables, plan: Plan) -> bool:
     if not plan.stale[0]:
         return False
     plan.stale[0] = False
-    t.clock[VERSION] += 1
+    forget(t)
     S = t.sizes.n_states
     words = (S + 63) >> 6
     awake_stride = words if t.sizes.stage_rows else 0
@@ -121,24 +150,27 @@ def replan(q: Compiled, t: Tables) -> bool:
 @inline
 def keep_values(q: Compiled, t: Tables) -> bool:
     """For agents that change V as they go, and never plan."""
-    t.clock[VERSION] += 1
+    forget(t)
     return True
 
 
 @inline
 def choose(
-    Q: LaneArray, at: int, A: int, lane: int, epsilon: float, bits: np.uint64, tied: np.ndarray
+    Q: LaneArray, at: int, A: int, tile: tuple, lane: int, epsilon: float, bits: Any, tied: Any
 ) -> int:
     """Uniformly among the best actions or, with probability ``epsilon``, among the available."""
     best = Q[at + A, lane]
-    explores = np.int64(bits & index(0xFFFFFFFF)) < epsilon * 2.0**32
-    least = select(explores, -1e308, best - TIE * abs(best))
-    count, action = index(0), 0
-    while action < A:
-        tied[count] = action
-        count += index(Q[at + action, lane] >= least)
-        action = opaque(action + 1)
-    return tied[multiply_high(bits, count)]
+    least = best - TIE * abs(best)
+    if epsilon > 0:
+        least = select(np.int64(bits * SCRAMBLE >> index(11)) < epsilon * 2.0**53, -1e308, least)
+    count, first = index(0), 0
+    while True:
+        for i in range(len(tile)):
+            tied[count] = first + i
+            count += index(Q[at + first + i, lane] >= least)
+        first = opaque(first + len(tile))
+        if first == A:
+            return tied[multiply_high(bits, count)]
 
 
 @inline
@@ -167,9 +199,10 @@ def put(table: LaneArray, at: int, lanes: Lanes, value: Any) -> None:
 def estimate(tally: Tally, model: Model, row: int, lanes: Lanes, share: Lanes) -> None:
     """Set the row's weights to its counts times ``share``."""
     slot, stop = index(tally.pattern.begin[index(row)]), index(tally.pattern.end[index(row)])
+    at = index(model.pattern.begin[index(row)])
     while slot < stop:
-        model.weight[slot] = where(lanes, tally.count[slot] * share, model.weight[slot])
-        slot = opaque(slot + ONE)
+        model.weight[at] = where(lanes, tally.count[slot] * share, model.weight[at])
+        slot, at = opaque(slot + ONE), at + index(len(model.pattern.tile))
 
 
 @inline
@@ -208,17 +241,3 @@ def absorb(refresh: Compiled, t: Tables) -> None:
         step = t.trail[index(t.scratch[j])]
         refresh(t, step.row, splat(t.plan.V, 0.0) == 0.0)
         wake(t, t.plan, step.stage, step.state, False)
-
-
-@inline
-def moments(t: Tables, h: int, row: int) -> tuple[Lanes, Lanes]:
-    """The mean and standard deviation of ``discount * V[h + 1]`` under the row's weights."""
-    model, V, later = t.model, t.plan.V, (h + 1) * (t.sizes.n_states + 1)
-    begin, end, successor = model.pattern
-    mean, variance = expected(model, row, V, later), splat(V, 0.0)
-    slot, stop = index(begin[index(row)]), index(end[index(row)])
-    while slot < stop:
-        deviation = V[later + successor[slot]] - mean
-        variance = fma(model.weight[slot] * deviation, deviation, variance)
-        slot = opaque(slot + ONE)
-    return mean * t.sizes.discount, sqrt(variance) * t.sizes.discount

@@ -14,6 +14,7 @@ from fastrl.learning.problem import Problem
 
 # Q is remembered for every stage and state if that stays in the CPU's cache.
 _MEMO_BYTES = 2**18
+_PADDING = 1.4  # the most that tiles may inflate a model by
 
 # The entries of ``Tables.clock``.
 EPISODE, STEPS, VERSION = range(3)
@@ -36,6 +37,7 @@ class Pattern(NamedTuple):
     begin: np.ndarray
     end: np.ndarray
     successor: np.ndarray  # S for termination
+    tile: tuple[int, ...] = (0,)  # as long as the number of rows whose slots are interleaved
 
 
 class Tally(NamedTuple):
@@ -90,6 +92,36 @@ class Tables(NamedTuple):
     own: Any  # whatever else the agent keeps
 
 
+def tile_length(lengths: np.ndarray, n_actions: int) -> tuple[int, int]:
+    """How many of a state's rows to back up in step, and how many slots they take once padded."""
+    for length in (4, 5, 3, 2):
+        if n_actions % length == 0:
+            slots = length * int(_depths(lengths, length).sum(dtype=np.int64))
+            if slots <= _PADDING * lengths.sum(dtype=np.int64):
+                return length, slots
+    return 1, int(lengths.sum(dtype=np.int64))
+
+
+def _depths(lengths: np.ndarray, tile: int) -> np.ndarray:
+    return np.maximum.reduce([lengths[i::tile] for i in range(tile)])
+
+
+def tiled(pattern: Pattern, tile: int, n_states: int) -> Pattern:
+    """The same rows, interleaved ``tile`` at a time and padded with outcomes that never happen."""
+    if tile == 1:
+        return pattern
+    lengths = pattern.end - pattern.begin
+    room = _depths(lengths, tile) * np.uint32(tile)
+    begin = (
+        (room.cumsum(dtype=np.uint32) - room)[:, None] + np.arange(tile, dtype=np.uint32)
+    ).ravel()
+    slots = np.repeat(begin - pattern.begin * np.uint32(tile), lengths)  # wraps, and wraps back
+    slots += np.arange(len(slots), dtype=np.uint32) * np.uint32(tile)
+    successor = np.full(room.sum(), n_states, np.uint32)
+    successor[slots] = pattern.successor
+    return Pattern(begin, begin + np.repeat(room, tile), successor, (0,) * tile)
+
+
 def words(n_states: int) -> int:
     return (n_states + 63) // 64
 
@@ -121,4 +153,5 @@ def new_memo(problem: Problem, lanes: int) -> Memo:
 
 
 def floats_per_run(problem: Problem, slots: int) -> int:
-    return 2 * slots + 6 * problem.n_rows + (problem.horizon + 1) * (problem.n_states + 9)
+    """``slots`` counts the tally's and the model's together."""
+    return slots + 6 * problem.n_rows + (problem.horizon + 1) * (problem.n_states + 9)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastrl.fingerprint import fingerprint
 from fastrl.kernels.jit import Compiled, inline
-from fastrl.kernels.lanes import LaneArray, Lanes, maximum, sqrt, where
+from fastrl.kernels.lanes import LaneArray, Lanes, Span, first_of, maximum, sqrt, where
 from fastrl.learning.parts import estimate, moments, put, tabled_q
 from fastrl.learning.problem import Problem
 from fastrl.learning.tables import EPISODE, Tables
@@ -152,9 +152,9 @@ def _steady_rule(bonus: Compiled) -> tuple[Compiled, Compiled]:
 
 def _moving_rule(bonus: Compiled) -> tuple[Compiled, Compiled]:
     @inline
-    def q(t: Tables, h: int, row: int) -> Lanes:
+    def q(t: Tables, h: int, rows: Span) -> Lanes:
         S, A, H, stage_rows, _ = t.sizes
-        own, (mean, deviation) = t.own, moments(t, h, row)
+        own, row, (mean, deviation) = t.own, np.int64(first_of(rows)), moments(t, h, rows)
         state, action = divmod(row - h * stage_rows, A)
         own.bonus[0], own.bonus[1] = 0.0, deviation + own.noise[row]
         for lane in range(t.keys.size):

@@ -13,11 +13,15 @@ from fastrl.learning.parts import recall, ties
 from fastrl.learning.tables import Tables, words
 from fastrl.model import MDP
 from fastrl.planning.finite import backward_induction
+from fastrl.planning.solution import action_values
+
+_TABULATED_GAPS = 2**17
 
 
 class World(NamedTuple):
     arrays: Arrays
     optimal: np.ndarray  # V*, (H + 1, S + 1)
+    gaps: np.ndarray  # V* - Q* for every stage and pair, if there are few enough to look up
 
 
 class Evaluation(NamedTuple):
@@ -31,7 +35,10 @@ class Evaluation(NamedTuple):
 
 def new_world(mdp: MDP, threads: int | None) -> World:
     horizon = mdp.require_horizon("an episodic agent")
-    return World(mdp.arrays, backward_induction(mdp.rows, horizon, threads=threads)[0])
+    V, gaps = backward_induction(mdp.rows, horizon, threads=threads)[0], np.empty(0)
+    if horizon * mdp.n_states * mdp.n_actions <= _TABULATED_GAPS:
+        gaps = (V[:-1, :-1, None] - action_values(mdp.rows, V[1:])).ravel()
+    return World(mdp.arrays, V, gaps)
 
 
 def reachable_states(mdp: MDP) -> np.ndarray:

@@ -7,15 +7,25 @@ import numpy as np
 
 from fastrl import checks
 from fastrl.kernels.jit import Compiled, inline
-from fastrl.kernels.lanes import LaneArray, Lanes, absolute, fma, in_any_lane, minimum, splat, where
+from fastrl.kernels.lanes import (
+    LaneArray,
+    Lanes,
+    Span,
+    absolute,
+    fma,
+    in_any_lane,
+    minimum,
+    splat,
+    where,
+)
 from fastrl.kernels.machine import index
 from fastrl.kernels.rows import Rows
 from fastrl.learning.agent import Setup
 from fastrl.learning.known_set import KnownSet, absorb_known
 from fastrl.learning.loop import Rule
-from fastrl.learning.parts import back_up, expected, plain_q, sweep, wake
+from fastrl.learning.parts import back_up, expected, forget, plain_q, sweep, wake
 from fastrl.learning.problem import Problem
-from fastrl.learning.tables import VERSION, Plan, Tables, new_plan
+from fastrl.learning.tables import Plan, Tables, new_plan
 from fastrl.learning.world import Evaluation, evaluate_policy
 
 
@@ -59,25 +69,25 @@ class _Plans(NamedTuple):
 
 
 @inline
-def _explore_q(t: Tables, h: int, row: int) -> Lanes:
-    reward = t.model.reward[row]
-    chance = expected(t.model, row, t.own.explore.V, (h + 1) * (t.sizes.n_states + 1))
+def _explore_q(t: Tables, h: int, rows: Span) -> Lanes:
+    reward = t.model.reward[rows]
+    chance = expected(t.model, rows, t.own.explore.V, (h + 1) * (t.sizes.n_states + 1))
     return where(absolute(reward) < np.inf, chance, minimum(reward, 1.0))
 
 
 @inline
-def _exploit_q(t: Tables, h: int, row: int) -> Lanes:
-    value = plain_q(t, h, row)
+def _exploit_q(t: Tables, h: int, rows: Span) -> Lanes:
+    value = plain_q(t, h, rows)
     return where(value < np.inf, value, t.own.v_min[index(h)])
 
 
 @inline
-def _q(t: Tables, h: int, row: int) -> Lanes:
-    exploring, value = t.own.exploring[0], splat(t.plan.V, 0.0)
+def _q(t: Tables, h: int, rows: Span) -> Lanes:
+    exploring, value = t.own.exploring[0], t.model.reward[rows]
     if in_any_lane(exploring == 0.0):
-        value = _exploit_q(t, h, row)
+        value = _exploit_q(t, h, rows)
     if in_any_lane(exploring > 0.0):
-        value = where(exploring > 0.0, _explore_q(t, h, row), value)
+        value = where(exploring > 0.0, _explore_q(t, h, rows), value)
     return value
 
 
@@ -97,7 +107,7 @@ def _switch(t: Tables, exploits: bool) -> None:
     """Get ready to act after a change to ``exploring``, which outdates the memo."""
     if exploits:
         sweep(_exploit_q, t, t.plan)
-    t.clock[VERSION] += 1
+    forget(t)
 
 
 @inline

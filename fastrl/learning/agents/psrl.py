@@ -41,7 +41,7 @@ class PSRL(ModelBased):
         own = _Prior(middle, deviation, known, np.zeros(outcomes, np.int64))
         return Setup(np.inf, None, untried=0.0, own=own)
 
-    def model_pattern(self, problem: Problem, seen: Pattern) -> Pattern:
+    def model_pattern(self, problem: Problem, seen: Pattern, tile: int = 1) -> Pattern:
         bounds = np.zeros(problem.n_rows + 1, np.uint32)
         room = _room(problem, len(seen.successor))
         return Pattern(bounds[:-1], bounds[1:], np.zeros(room, np.uint32))

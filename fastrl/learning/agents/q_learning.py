@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fastrl import checks
 from fastrl.kernels.jit import Compiled, inline
-from fastrl.kernels.lanes import LaneArray, Lanes
+from fastrl.kernels.lanes import LaneArray, Lanes, Span
 from fastrl.learning.agent import Agent, Setup
 from fastrl.learning.loop import Rule
 from fastrl.learning.parts import count, keep_values
@@ -49,9 +49,9 @@ class _Averages(NamedTuple):
 
 
 @inline
-def _q(t: Tables, h: int, row: int) -> Lanes:
+def _q(t: Tables, h: int, rows: Span) -> Lanes:
     """The table of rewards holds Q itself."""
-    return t.model.reward[row]
+    return t.model.reward[rows]
 
 
 @inline

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastrl import checks
 from fastrl.kernels.jit import inline
-from fastrl.kernels.lanes import LaneArray, Lanes, fma, log, maximum, minimum, sqrt, where
+from fastrl.kernels.lanes import LaneArray, Lanes, Span, fma, log, maximum, minimum, sqrt, where
 from fastrl.kernels.machine import index
 from fastrl.learning import replanning, user_bonus
 from fastrl.learning.agent import ModelBased, Setup
@@ -62,6 +62,10 @@ class UCBVI(ModelBased):
     @property
     def reads_state_numbers(self) -> bool:
         return callable(self.bonus)
+
+    @property
+    def tiles(self) -> bool:
+        return not callable(self.bonus) or user_bonus.compiled(self.bonus).steady
 
     def rule(self) -> Rule:
         if callable(self.bonus):
@@ -149,8 +153,8 @@ def _refresh_bernstein(t: Tables, row: int, lanes: Lanes) -> None:
 
 
 @inline
-def _bernstein_q(t: Tables, h: int, row: int) -> Lanes:
-    mean, deviation = moments(t, h, row)
+def _bernstein_q(t: Tables, h: int, rows: Span) -> Lanes:
+    mean, deviation = moments(t, h, rows)
     width, own = t.model.width[index(h)], t.own
-    adaptive = fma(deviation + own.noise[row], own.slope[row], own.floor[row] * width)
-    return mean + t.model.reward[row] + minimum(t.model.radius[row] * width, adaptive)
+    adaptive = fma(deviation + own.noise[rows], own.slope[rows], own.floor[rows] * width)
+    return mean + t.model.reward[rows] + minimum(t.model.radius[rows] * width, adaptive)

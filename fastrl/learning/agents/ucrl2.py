@@ -188,13 +188,15 @@ def _play(
         state, bits = m.status[_STATE], random_bits(key, 2 * step)
         row = state * A
         if m.status[_EPOCH_OPEN]:
-            row += choose(m.Q, state * (A + 1), A, 0, 0.0, bits, m.tied)
+            row += choose(m.Q, state * (A + 1), A, (0,), 0, 0.0, bits, m.tied)
         if not m.status[_EPOCH_OPEN] or m.allowance[row] == 0:
             if planned > 10**6:
                 return step
             _plan(arrays, m, settings, step + 1)
             m.status[_EPOCH_OPEN], planned = 1, planned + rows.successor.size
-            row = state * A + choose(m.Q, state * (A + 1), A, 0, 0.0, random_bits(bits, 0), m.tied)
+            row = state * A + choose(
+                m.Q, state * (A + 1), A, (0,), 0, 0.0, random_bits(bits, 0), m.tied
+            )
         begin, end = np.int64(rows.indptr[row]), np.int64(rows.indptr[row + 1])
         slot, m.status[_STATE] = draw(
             arrays.alias, begin, end - begin, random_bits(key, 2 * step + 1)
