@@ -42,10 +42,11 @@ def inline(function: Compiled) -> Compiled:
 
 @functools.cache
 def source_digest() -> str:
-    """A hash of every source file, since a kernel holds code inlined from other files."""
+    """A hash of all source that is compiled, since a kernel inlines code from other files."""
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+    for folder in ("kernels", "learning"):
+        for path in sorted((Path(__file__).parents[1] / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 

@@ -31,6 +31,8 @@ from numba.extending import (
     unbox,
 )
 
+from fastrl.kernels.machine import load_packed
+
 WIDTHS = (1, 2, 4, 8)
 _CACHE_LINE = 64
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
@@ -204,9 +206,10 @@ def gather(_: Any, table: Any, offset: Any, indices: Any, entries: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(indices)(context, builder, args[2]).data
         joined = ir.VectorType(_DOUBLE, width)(ir.Undefined)
-        for i in range(entries.length):
-            found = builder.load(builder.gep(builder.gep(data, [args[3]]), [_INT64(i)]))
-            at = builder.add(args[1], builder.zext(found, _INT64))
+        for i, found in enumerate(
+            load_packed(builder, builder.gep(data, [args[3]]), entries.length)
+        ):
+            at = builder.add(args[1], found)
             part = builder.load(
                 _locate(context, builder, (table, types.intp), (args[0], at)), align=8
             )

@@ -12,13 +12,39 @@ index: Any = np.uint64
 ONE = index(1)
 
 
+def _hide(builder: Any, value: Any) -> Any:
+    kind = ir.FunctionType(value.type, [value.type])
+    return builder.asm(kind, "", "=r,0", [value], side_effect=False)
+
+
+def load_packed(builder: Any, address: Any, count: int) -> list[Any]:
+    """Emit ``count`` neighbouring unsigned integers as 64-bit values, reading a word at a time.
+
+    A backup is limited by its loads, and shifts are nearly free.
+    """
+    word, bits, values = ir.IntType(64), address.type.pointee.width, []
+    while len(values) < count:
+        together = 1 << (min(64 // bits, count - len(values)).bit_length() - 1)
+        start = builder.gep(address, [word(len(values))])
+        packed = builder.load(
+            builder.bitcast(start, ir.IntType(bits * together).as_pointer()), align=1
+        )
+        packed = (
+            _hide(builder, builder.zext(packed, word))
+            if together > 1
+            else builder.zext(packed, word)
+        )
+        shifted = (builder.lshr(packed, word(bits * i)) for i in range(together))
+        values += [builder.and_(value, word(2**bits - 1)) for value in shifted]
+    return values
+
+
 @intrinsic
 def opaque(_: Any, counter: Any) -> Any:
     """``counter``, hidden from LLVM so that it does not unroll a loop that is usually short."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(args[0].type, [args[0].type])
-        return builder.asm(kind, "", "=r,0", args, side_effect=False)
+        return _hide(builder, args[0])
 
     return counter(counter), emit
 

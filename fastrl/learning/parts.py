@@ -93,32 +93,31 @@ def forget(t: Tables) -> None:
 
 
 @inline
-def back_up(q: Compiled, t: Tables, h: int, state: int, ceiling: float) -> tuple[int, Lanes]:
-    """Evaluate a state's actions into the memo; return where they are, and the state's value."""
-    S, A, _, stage_rows, _ = t.sizes
-    (Q, tags), tile = t.memo, t.model.pattern.tile
-    entry = (h * S + state) & (tags.size - 1)
-    at, first_row, best = entry * (A + 1), h * stage_rows + state * A, splat(Q, -np.inf)
-    action = 0
+def back_up(q: Compiled, t: Tables, h: int, state: int, at: int, ceiling: float) -> Lanes:
+    """Write a state's action values, and then its own, to the memo from ``at``."""
+    _, A, _, stage_rows, _ = t.sizes
+    Q, tile = t.memo.Q, t.model.pattern.tile
+    row, last, best = h * stage_rows + state * A, at + A, splat(Q, -np.inf)
     while True:
-        values = q(t, h, span(tile, first_row + action))
-        Q[span(tile, at + action)], best = values, maximum(greatest(values, Q), best)
-        action = opaque(action + len(tile))
-        if action == A:
+        values = q(t, h, span(tile, row))
+        Q[span(tile, at)], best = values, maximum(greatest(values, Q), best)
+        row, at = row + len(tile), opaque(at + len(tile))
+        if at == last:
             break
-    best = minimum(best, ceiling)
-    Q[at + A], tags[index(entry)] = best, t.clock[VERSION] + h * S + state
-    return at, best
+    best = Q[at] = minimum(best, ceiling)
+    return best
 
 
 @inline
 def recall(q: Compiled, t: Tables, h: int, state: int) -> int:
     """Where the memo holds a state's action values, having computed them if it did not."""
-    cell = h * t.sizes.n_states + state
-    entry = cell & (t.memo.tags.size - 1)
-    if t.memo.tags[index(entry)] == t.clock[VERSION] + cell:
-        return entry * (t.sizes.n_actions + 1)
-    return back_up(q, t, h, state, t.plan.ceiling[index(h)])[0]
+    cell, tags = h * t.sizes.n_states + state, t.memo.tags
+    entry = cell & (tags.size - 1)
+    at, tag = entry * (t.sizes.n_actions + 1), t.clock[VERSION] + cell
+    if tags[index(entry)] != tag:
+        tags[index(entry)] = tag
+        back_up(q, t, h, state, at, t.plan.ceiling[index(h)])
+    return at
 
 
 @inline
@@ -128,7 +127,7 @@ def sweep(q: Compiled, t: Tables, plan: Plan) -> bool:
         return False
     plan.stale[0] = False
     forget(t)
-    S = t.sizes.n_states
+    S, tags, version = t.sizes.n_states, t.memo.tags, t.clock[VERSION]
     words = (S + 63) >> 6
     awake_stride = words if t.sizes.stage_rows else 0
     for h in range(t.sizes.horizon - 1, 0, -1):
@@ -137,7 +136,9 @@ def sweep(q: Compiled, t: Tables, plan: Plan) -> bool:
             bits = plan.awake[index(h * awake_stride + word)] & t.reachable[index(h * words + word)]
             while bits:
                 state = 64 * word + lowest_bit(bits)
-                plan.V[h * (S + 1) + state] = back_up(q, t, h, state, ceiling)[1]
+                entry = (h * S + state) & (tags.size - 1)
+                tags[index(entry)], at = version + h * S + state, entry * (t.sizes.n_actions + 1)
+                plan.V[h * (S + 1) + state] = back_up(q, t, h, state, at, ceiling)
                 bits &= bits - ONE
     return True
 

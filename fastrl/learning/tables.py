@@ -117,7 +117,7 @@ def tiled(pattern: Pattern, tile: int, n_states: int) -> Pattern:
     ).ravel()
     slots = np.repeat(begin - pattern.begin * np.uint32(tile), lengths)  # wraps, and wraps back
     slots += np.arange(len(slots), dtype=np.uint32) * np.uint32(tile)
-    successor = np.full(room.sum(), n_states, np.uint32)
+    successor = np.full(room.sum(), n_states, np.uint16 if n_states < 2**16 else np.uint32)
     successor[slots] = pattern.successor
     return Pattern(begin, begin + np.repeat(room, tile), successor, (0,) * tile)
 

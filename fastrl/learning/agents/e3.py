@@ -112,8 +112,8 @@ def _switch(t: Tables, exploits: bool) -> None:
 
 @inline
 def _begin(t: Tables, lane: int, state: int) -> None:
-    at = back_up(_explore_q, t, 0, state, 1.0)[0]
-    explores = t.memo.Q[at + t.sizes.n_actions, lane] >= t.own.threshold
+    back_up(_explore_q, t, 0, state, 0, 1.0)
+    explores = t.memo.Q[t.sizes.n_actions, lane] >= t.own.threshold
     t.own.exploring[0, lane] = explores
     _switch(t, not explores)
 
@@ -128,7 +128,7 @@ def _value(q: Compiled, t: Tables, rows: Rows, evaluation: Evaluation) -> Lanes:
         evaluate_policy(q, t, rows, evaluation)
         for state in range(t.sizes.n_states):
             if evaluation.start[state] > 0:
-                explores = back_up(_explore_q, t, 0, state, 1.0)[1] >= t.own.threshold
+                explores = back_up(_explore_q, t, 0, state, 0, 1.0) >= t.own.threshold
                 share = where(explores, mode, 1 - mode) * evaluation.start[state]
                 total = fma(evaluation.V[state], share, total)
     return total
