@@ -17,13 +17,14 @@ class Bar:
         self._shown = bool(sys.stderr and sys.stderr.isatty()) if shown is None else shown
         self._began, self._lock = time.monotonic(), threading.Lock()
         self._display: Any = None
+        self._drawn = 0.0
 
     def __enter__(self) -> "Bar":
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self._display is not None:
-            self.draw()
+            self._display.update(self._task, completed=self._done)
             self._display.stop()
 
     def advance(self, amount: float) -> None:
@@ -58,7 +59,8 @@ class Bar:
             )
             self._task = self._display.add_task(self._label, total=self._total)
             self._display.start()
-        if self._display is not None:
+        if self._display is not None and time.monotonic() > self._drawn + 0.08:
+            self._drawn = time.monotonic()
             self._display.update(self._task, completed=self._done, refresh=True)
 
 

@@ -75,6 +75,11 @@ class Agent:
         """Whether its ``q`` can take several rows at once."""
         return not self.imagines
 
+    @property
+    def effort(self) -> float:
+        """Roughly what a backup costs it, beside UCB-VI's."""
+        return 1.0
+
     def staged(self, stationary: bool) -> bool:
         return True
 

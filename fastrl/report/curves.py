@@ -1,5 +1,6 @@
 """Regret curves, as a figure and as a table."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,17 @@ def literal(text: str) -> str:
 def draw_regret(runs: Mapping[str, Run], ax: Any) -> Any:
     from matplotlib.ticker import EngFormatter
 
+    modelled = not any(math.isnan(run.optimal_value) for run in runs.values())
     for name, run in runs.items():
-        mean, margin = mean_and_margin(run.regret)
+        mean, margin = mean_and_margin(run.regret if modelled else run.returns)
         (line,) = ax.plot(run.episodes, mean, label=literal(name))
         band = mean - margin, mean + margin
         ax.fill_between(run.episodes, *band, color=line.get_color(), alpha=0.2, linewidth=0)
     ax.set_xlabel(" or ".join(sorted({run.unit for run in runs.values()})))
     banded = any(len(run.seeds) > 1 for run in runs.values())
-    ax.set_ylabel("cumulative regret" + " (mean and 95% band)" * banded)
+    ax.set_ylabel(
+        f"cumulative {'regret' if modelled else 'return'}" + " (mean and 95% band)" * banded
+    )
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)

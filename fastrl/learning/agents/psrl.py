@@ -30,6 +30,7 @@ class PSRL(ModelBased):
     kind = "psrl"
     widest = 1  # each run draws its own successors
     imagines = True
+    effort = 10.0
 
     def rule(self) -> Rule:
         return Rule(plain_q, _draw_row, _prepare, _absorb)

@@ -25,6 +25,7 @@ class RLSVI(ModelBased):
     """
 
     kind = "rlsvi"
+    effort = 8.0
     scale: float = 0.5
 
     def __post_init__(self) -> None:

@@ -67,6 +67,10 @@ class UCBVI(ModelBased):
     def tiles(self) -> bool:
         return not callable(self.bonus) or user_bonus.compiled(self.bonus).steady
 
+    @property
+    def effort(self) -> float:
+        return 10.0 if not self.tiles else 2.5 if self.bonus not in BONUSES[:3] else 1.0
+
     def rule(self) -> Rule:
         if callable(self.bonus):
             q, refresh = user_bonus.compiled(self.bonus)[:2]
