@@ -19,5 +19,5 @@ any_model = st.builds(
 
 
 def build(model, **task):
-    mdp = fr.MDP.from_transitions(**model.table, **model.task)
+    mdp = fr.MDP.from_transitions(**model.table, **model.task, action_labels=range(model.A))
     return mdp.replace(**task) if task else mdp

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import fastrl as fr
+from fastrl.learning.runner import new_job
 
 MODELS = {
     "plain": naive.random_model(1, 6, 4, 5, ends=0, masks=0, branching=3),
@@ -145,7 +146,7 @@ def test_random_agents_match_their_twins_in_distribution(agent, kind):
         first, second, third = (twin.draw_Q(rng)[model.available] for _ in range(3))
         ours.append(run.Q(i)[model.available] - first)
         theirs.append(second - third)
-    assert stats.ks_2samp(ours, theirs).pvalue.min() > 1e-5
+    assert stats.ks_2samp(np.round(ours, 9), np.round(theirs, 9)).pvalue.min() > 1e-5
     assert np.std(ours) == pytest.approx(np.std(theirs), rel=0.06)
 
 
@@ -169,31 +170,31 @@ def test_random_agents_act_alike_when_live(agent):
 
 
 def test_ucrl2_matches_its_twin():
-    model = naive.random_model(5, 3, 3, 1, ends=0, branching=4)
-    run = fr.learn(build(model), fr.UCRL2(), steps=60_000, record=True)
+    model, steps = naive.random_model(5, 3, 3, 1, ends=0, branching=4), 30_000
+    run = fr.learn(build(model), fr.UCRL2(), steps=steps, record=True)
     t, (low, high) = run.transitions[0], model.rewards
+    # Ties hide from the record where an epoch ended, so the same run is also watched step by step.
+    job = new_job(build(model), fr.UCRL2(), steps)
+    job.start(1)
+    watched = job.block([0], 1)
     counts, sums, allowance = np.zeros((3, 3, 3)), np.zeros((3, 3)), np.zeros((3, 3))
     greedy, informed = np.ones((3, 3), bool), 0
-    for step, (s, a, r, successor) in enumerate(
+    for step, (s, a, r, n) in enumerate(
         zip(t.state, t.action, t.reward, t.next_state, strict=True)
     ):
-        if greedy[s].sum() > 1 and not allowance[s][greedy[s]].all():
-            greedy[s] = True  # a tie hides whether the epoch ended, so ask the run itself
-            ended = not step or not np.array_equal(
-                *(fr.learn(build(model), fr.UCRL2(), steps=n).Q() for n in (step, step + 1))
-            )
-        else:
-            ended = not allowance[s][greedy[s]].all()
-        if ended or not allowance[s, a]:
+        watched.play(None, 0, step, step + 1)
+        if watched.memory.allowance.sum() != allowance.sum() - 1:
+            assert not allowance[s][greedy[s]].all()
             Q = naive_agents.extended_value_iteration(counts, sums, model.available[0], step + 1)
+            assert_allclose(watched.Q(0), Q)
             allowance = np.maximum(counts.sum(axis=2), 1)
-        greedy = Q.max(axis=1, keepdims=True) - 1e-10 <= Q
+            greedy = Q.max(axis=1, keepdims=True) - 1e-10 <= Q
         assert greedy[s, a]
+        assert allowance[s, a] > 0
         informed += greedy[s].sum() < model.available[0, s].sum()
-        counts[s, a, successor] += 1
+        counts[s, a, n] += 1
         sums[s, a] += (r - low) / (high - low)
         allowance[s, a] -= 1
     assert informed > 10_000
-    assert_allclose(run.Q(), Q)
     gain = max(naive.gains(model, policy)[0] for policy in naive.all_policies(model))
-    assert run.regret[0, -1] == pytest.approx(60_000 * gain - t.reward.sum(), abs=1e-2)
+    assert run.regret[0, -1] == pytest.approx(steps * gain - t.reward.sum(), abs=1e-2)

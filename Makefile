@@ -1,0 +1,24 @@
+# Each target sets itself up; all that it needs is uv.
+.PHONY: test lint bench bench-peers figures
+
+# These two variables slow NumPy's baselines where they are set.
+BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE uv run --locked
+RACES = pytest bench -q -o python_files='bench_*.py' -o pythonpath=bench --benchmark-quiet -W ignore
+
+test:
+	uv run --locked --group test pytest -q -n auto
+
+lint:
+	uv run --locked --group lint ruff check .
+	uv run --locked --group lint ruff format --check .
+	uv run --locked --group lint mypy
+	uv run --locked --group lint lint-imports
+
+bench:
+	$(BENCH) --group bench $(RACES) $(ARGS)
+
+bench-peers:
+	FASTRL_BENCH_PEERS=1 $(BENCH) --group peers $(RACES) --publish
+
+figures:
+	cd docs/figures && for example in ../../examples/*.py; do uv run --locked python $$example || exit; done

@@ -1,0 +1,93 @@
+"""Shapes that nothing was tuned for, each beside the obvious NumPy, SciPy or Numba code."""
+
+import subprocess
+import sys
+
+import baselines
+import numpy as np
+import pytest
+from baselines import garnet, uneven
+from bench_learning import UNCLIPPED, learning, loops
+from numpy.testing import assert_allclose
+
+import fastrl as fr
+
+SHAPES = {
+    "A=2": lambda S: (garnet(S, 2), 20),
+    "A=100": lambda S: (garnet(S // 10, 100), 20),
+    "H=1": lambda S: (garnet(S), 1),
+    "H=1,000": lambda S: (garnet(S // 10), 1000),
+    "1 successor": lambda S: (garnet(S, 4, 1), 20),
+    "200 successors": lambda S: (garnet(S // 2, 4, 200), 20),
+    "uneven rows": lambda S: (uneven(S), 20),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_learning(race, shape):
+    model, H = SHAPES[shape](300)
+    episodes = 200 + 2 * 10**8 // (H * (model[0].nnz + 100))
+    ours = learning(model, UNCLIPPED, min(episodes, 50_000), H=H)
+    race("UCB-VI on other shapes", shape, ours, loops(model, H), unit="episodes")
+
+
+@pytest.mark.parametrize("seeds", [3, 1000])
+def test_seeds(race, seeds):
+    model = garnet(60)
+    ours = learning(model, UNCLIPPED, 500 + 30_000 // seeds, seeds)
+    race("UCB-VI on other shapes", f"{seeds:,} seeds", ours, loops(model), unit="episodes")
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_solve(race, shape):
+    (P, R), H = SHAPES[shape](5000)
+    mdp, rivals = (
+        fr.MDP.from_sparse(P, R, horizon=H),
+        {"SciPy": (lambda: baselines.backward_induction(P, R, H), 1)},
+    )
+    assert_allclose(fr.solve(mdp).V, rivals["SciPy"][0]()[0])
+    race("solve on other shapes", shape, (lambda: fr.solve(mdp), 1), rivals, unit="solves")
+
+
+@pytest.mark.parametrize("call", ["evaluate", "occupancy", "bellman"])
+def test_other_calls(race, call):
+    P, R = garnet(20_000)
+    mdp, rng = fr.MDP.from_sparse(P, R, horizon=30), np.random.default_rng(0)
+    actions, shares, Q = (
+        rng.integers(4, size=20_000),
+        rng.dirichlet(np.ones(4), 20_000),
+        rng.random((30, *R.shape)),
+    )
+    ours, theirs = {
+        "evaluate": (
+            lambda: fr.evaluate(mdp, actions).V,
+            lambda: baselines.evaluate(P, R, actions, 30),
+        ),
+        "occupancy": (
+            lambda: fr.occupancy(mdp, shares),
+            lambda: baselines.occupancy(P, shares, 30),
+        ),
+        "bellman": (
+            lambda: fr.bellman(mdp, Q)[:-1],
+            lambda: R + (P @ Q[1:].max(axis=2).T).T.reshape(-1, *R.shape),
+        ),
+    }[call]
+    assert_allclose(ours(), theirs(), atol=1e-12)
+    race("Other calls, S=20,000", call, (ours, 1), {"SciPy": (theirs, 1)}, unit="calls")
+
+
+def test_a_busy_core(race):
+    P, R = garnet(100_000, 4, 10)
+    mdp = fr.MDP.from_sparse(P, R, horizon=50)
+    with subprocess.Popen([sys.executable, "-c", "for _ in range(10**10): pass"]) as hog:
+        try:
+            rivals = {"SciPy": (lambda: baselines.backward_induction(P, R, 50), 1)}
+            race(
+                "solve on other shapes",
+                "one core busy",
+                (lambda: fr.solve(mdp), 1),
+                rivals,
+                unit="solves",
+            )
+        finally:
+            hog.kill()
