@@ -1,4 +1,4 @@
-"""The other libraries, each as a function that does the same work. One that is absent is left out."""
+"""Other libraries, each as a function that does the same work; absent ones are left out."""
 
 import json
 import os

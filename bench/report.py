@@ -74,7 +74,8 @@ def machine(bandwidth):
     versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
     return (
         f"Measured on {datetime.date.today()}: {thread_count(None)} cores ({get_host_cpu_name()}), "
-        f"memory read at {bandwidth / 1e9:.0f} GB/s; Python {platform.python_version()}, {versions}."
+        f"memory read at {bandwidth / 1e9:.0f} GB/s; "
+        f"Python {platform.python_version()}, {versions}."
     )
 
 

@@ -13,7 +13,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from fastrl import checks
 
-_Arguments, _Result = ParamSpec("_Arguments"), TypeVar("_Result")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 CALCULATORS: dict[str, Callable[..., Any]] = {}
 
 

@@ -24,7 +24,7 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = 2**62) -> 
     if not (least <= value <= most and value == math.floor(value)):  # type: ignore[operator]
         limits = f"from {least} to {most:,.0f}" if value > most else f"of at least {least}"  # type: ignore[operator]
         raise ValueError(f"{name} is {value}; pass a whole number {limits}")
-    return math.floor(value)
+    return int(value)  # type: ignore[call-overload]
 
 
 def real_number(

@@ -127,7 +127,7 @@ def gridworld(layout: Any, slip: float = 0.0, **task: Any) -> MDP:
         0, width - 1
     )
     target = np.where(cells[target] == "#", state, target)
-    next_state = target[:, (np.arange(4)[:, None] + [0, 1, 3]) % 4]
+    next_state = target[:, (np.arange(4)[:, None] + np.array([0, 1, 3])) % 4]
     reward = (cells == "G")[next_state] if is_map else np.full((1, 1, 1), -1.0)
     own, starts = np.isin(cells, ["G", "H", "#"]), cells == "S"
     probability = [1 - slip, slip / 2, slip / 2]

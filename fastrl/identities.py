@@ -70,8 +70,9 @@ def optimistic_decomposition(mdp: MDP, Q: Any) -> np.ndarray:
     _require_horizon(mdp)
     shortfall = _shortfall(mdp, Q)
     if shortfall.max() > 1e-9 * max(1, *np.abs(mdp.reward_bounds)):
+        where = mdp.task.names.row(int(shortfall.argmax()), staged=True)
         raise ValueError(
-            f"Q is {shortfall.max():.6g} below Q* at {mdp.task.names.row(shortfall.argmax(), True)}, "
+            f"Q is {shortfall.max():.6g} below Q* at {where}, "
             "so it is not optimistic; q_residual_decomposition takes any Q"
         )
     return q_residual_decomposition(mdp, Q)

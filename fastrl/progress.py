@@ -64,7 +64,7 @@ class Bar:
             self._display.update(self._task, completed=self._done, refresh=True)
 
 
-class Stopped(Exception):  # noqa: N818
+class Stopped(Exception):
     """Raised inside background work that is no longer wanted."""
 
 

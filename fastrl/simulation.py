@@ -13,7 +13,7 @@ from fastrl.model.transitions import STEP_BYTES
 
 LONGEST_UNCUT_EPISODE = 10**6
 _STEP_WORK = 8
-_STEP_TYPES = Steps(*[np.int32] * 4, np.float64, np.int32, bool)  # type: ignore[arg-type]
+_STEP_TYPES = "i4", "i4", "i4", "i4", "f8", "i4", "?"
 _OUTCOMES_PER_DRAW = 2**16
 
 

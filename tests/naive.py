@@ -19,7 +19,7 @@ class Model:
     def __post_init__(self):
         self.H, self.S, self.A = self.R.shape
         self.discount, self.start = self.task["discount"], self.task["start"]
-        self.available = self.R > -np.inf
+        self.available = -np.inf < self.R
         self.terminates = bool(self.P[..., -1].any())
         self.rewards = min(self.table["reward"]), max(self.table["reward"])
 

@@ -1,6 +1,7 @@
 """Recorded runs are replayed through each agent's naive twin."""
 
 import math
+from itertools import pairwise
 
 import naive
 import naive_agents
@@ -64,7 +65,7 @@ def episodes_of(t, S):
     columns = t.stage, t.state, t.action, t.reward, np.where(t.terminated, S, t.next_state)
     steps = list(zip(*(column.tolist() for column in columns), strict=True))
     firsts = [*np.flatnonzero(t.stage == 0), len(steps)]
-    return [steps[a:b] for a, b in zip(firsts, firsts[1:], strict=False)]
+    return [steps[a:b] for a, b in pairwise(firsts)]
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -69,8 +69,8 @@ def test_solve_writes_the_policy(cli, tmp_path):
 
 
 def test_bounds(cli):
-    assert cli(*"bounds effective-horizon --discount .99 --eps .01".split()).stdout == "922\n"
-    arguments = "bounds hoeffding_radius --n 100 --k 10 --delta .05 --one-sided --json".split()
+    assert cli(*["bounds", "effective-horizon", "--discount", ".99", "--eps", ".01"]).stdout == "922\n"
+    arguments = ["bounds", "hoeffding_radius", "--n", "100", "--k", "10", "--delta", ".05", "--one-sided", "--json"]
     assert json.loads(cli(*arguments).stdout)["value"] == pytest.approx(0.162762, abs=1e-6)
 
 

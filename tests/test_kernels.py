@@ -141,7 +141,10 @@ def test_it_runs_where_nothing_can_be_written(install):
 
 def test_cached_agents_load_in_a_new_process_and_without_avx512(install):
     _, run = install
-    code = "print(*(fr.learn(fr.envs.garnet(9), fr.RMax(), 99, seeds=n, threads=1).regret[0, -1] for n in (1, 8)))"
+    code = (
+        "mdp = fr.envs.garnet(9);"
+        "print(*(fr.learn(mdp, fr.RMax(), 99, seeds=n, threads=1).regret[0, -1] for n in (1, 8)))"
+    )
     generic = run(code, NUMBA_CPU_NAME="generic")
     assert generic[0] == generic[1]
     assert run(code, NUMBA_CPU_NAME="generic") == generic

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.kernels.jit import inline, kernel
-from fastrl.kernels.machine import ONE, dense_dot, index, opaque, select
+from fastrl.kernels.machine import ONE, dense_dot, index, opaque, select, signed
 from fastrl.kernels.rows import Rows
 
 _TWO, _THREE, _FOUR = index(2), index(3), index(4)
@@ -90,9 +90,9 @@ def improve(
         limit = drift if bonus is None and rows.stages == 1 else np.inf
         low, high, first_row = np.inf, -np.inf, h % rows.stages * S * A
         for s in range(index(first), index(last)):
-            pair = np.int64(s) * A
+            pair = signed(s) * A
             if lead[s] > limit:
-                action = np.int64(leader[s])
+                action = signed(leader[s])
                 best = action_value(rows, pair + action, later)
             else:
                 best, second, action = -np.inf, -np.inf, 0
@@ -133,7 +133,7 @@ def follow(
         if probabilities is None:
             chosen = actions[h % len(actions)]
             for s in range(index(first), index(last)):
-                now[s] = action_value(rows, first_row + np.int64(s) * A + chosen[s], later)
+                now[s] = action_value(rows, first_row + signed(s) * A + chosen[s], later)
         else:
             shares = probabilities[h % len(probabilities)]
             for s in range(first, last):

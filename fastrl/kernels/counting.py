@@ -7,7 +7,7 @@ order of a model's rows.
 import numpy as np
 
 from fastrl.kernels.jit import inline, kernel
-from fastrl.kernels.machine import ONE, index, prefetch, select
+from fastrl.kernels.machine import ONE, index, prefetch, select, signed
 from fastrl.kernels.rows import MAX_REWARD
 
 # The columns of a table of reward moments; SQUARES sums squared deviations from the mean.
@@ -33,11 +33,11 @@ def encode(
     stages, S, A = index(shape[0]), index(shape[1]), index(shape[2])
     valid = True
     for i in range(index(first), index(last)):
-        s, a = index(np.int64(state[i])), index(np.int64(action[i]))
-        successor = index(np.int64(next_state[i]))
+        s, a = index(signed(state[i])), index(signed(action[i]))
+        successor = index(signed(next_state[i]))
         valid &= (s < S) & (a < A) & (successor < S) & (abs(reward[i]) <= MAX_REWARD)
         if stage is not None:
-            h = index(np.int64(stage[i]))
+            h = index(signed(stage[i]))
             valid &= h < stages
             s += h * S
         key = (s * A + a) << index(shift) | successor << ONE
@@ -66,7 +66,7 @@ def add_rewards(
 ) -> None:
     """Add the rewards of transitions ``first..last`` to their rows."""
     for i in range(index(first), index(last)):
-        ahead = np.int64(keys[min(i + index(_AHEAD), index(last - 1))] >> index(shift))
+        ahead = signed(keys[min(i + index(_AHEAD), index(last - 1))] >> index(shift))
         prefetch(moments, 5 * ahead)
         prefetch(moments, 5 * ahead + 4)
         _pool(moments[keys[i] >> index(shift)], 1.0, reward[i], 0.0, reward[i], reward[i])
@@ -81,7 +81,7 @@ def run_lengths(keys: np.ndarray, distinct: np.ndarray, counts: np.ndarray) -> i
         size += index(new)
         run = select(new, 1, run + 1)
         distinct[size], counts[size], previous = key, run, key
-    return np.int64(size) + 1
+    return signed(size) + 1
 
 
 @kernel
@@ -116,7 +116,7 @@ def empirical_rows(
         indptr[row + ONE] = i + ONE
     for row in range(index(first), index(last)):
         tried = moments[row, VISITS] > 0
-        begin = select(tried, np.int64(indptr[row + ONE]), begin)
+        begin = select(tried, signed(indptr[row + ONE]), begin)
         indptr[row + ONE], reward[row] = begin, select(tried, moments[row, MEAN], -np.inf)
 
 

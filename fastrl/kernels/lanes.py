@@ -13,7 +13,7 @@ keeps the vector unit busy when the lanes alone are few.
 import operator
 import platform
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -37,7 +37,9 @@ WIDTHS = (1, 2, 4, 8)
 _CACHE_LINE = 64
 _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
-Lanes = Span = Any  # these exist only in compiled code
+# These exist only in compiled code.
+Lanes: TypeAlias = Any
+Span: TypeAlias = Any
 
 
 class LaneArray:
@@ -224,7 +226,7 @@ def gather(_: Any, table: Any, offset: Any, indices: Any, entries: Any) -> Any:
 
 @intrinsic
 def greatest(_: Any, joined: Any, like: Any) -> Any:
-    """The maximum, lane by lane, over the entries of a vector that was read from ``like`` by span."""
+    """The maximum in each lane over the entries of a vector read from ``like`` by span."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         starts = range(0, joined.width, like.width)

@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 
 # An unsigned index skips Numba's wrap-around check. Mind that uint64 + int64 is a float.
 index: Any = np.uint64
+signed: Any = np.int64
 ONE = index(1)
 
 
@@ -22,7 +23,8 @@ def load_packed(builder: Any, address: Any, count: int) -> list[Any]:
 
     A backup is limited by its loads, and shifts are nearly free.
     """
-    word, bits, values = ir.IntType(64), address.type.pointee.width, []
+    word, bits = ir.IntType(64), address.type.pointee.width
+    values: list[Any] = []
     while len(values) < count:
         together = 1 << (min(64 // bits, count - len(values)).bit_length() - 1)
         start = builder.gep(address, [word(len(values))])

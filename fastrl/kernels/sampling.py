@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.kernels.jit import inline, kernel
-from fastrl.kernels.machine import ONE, index, multiply_high, prefetch, select
+from fastrl.kernels.machine import ONE, index, multiply_high, prefetch, select, signed
 from fastrl.kernels.random import random_bits
 from fastrl.kernels.rows import Rows
 from fastrl.kernels.threads import over_range
@@ -63,7 +63,7 @@ def _fill_alias(
     last: int,
 ) -> None:
     for row in range(first, last):
-        begin = np.int64(indptr[row])
+        begin = signed(indptr[row])
         length = indptr[row + 1] - begin
         light, heavy = 0, length  # light slots fill the queue from the left, heavy from the right
         for i in range(length):
@@ -79,7 +79,7 @@ def _fill_alias(
                 break
             taker, giver = queue[position], queue[heavy]
             entry = 4 * (begin + taker)
-            table[entry + _THRESHOLD] = np.int64(mass[taker] * 2.0**32)
+            table[entry + _THRESHOLD] = signed(mass[taker] * 2.0**32)
             table[entry + _OTHER_SLOT] = begin + giver
             table[entry + _OTHER_VALUE] = values[begin + giver]
             mass[giver] -= 1 - mass[taker]
@@ -93,7 +93,7 @@ def draw(table: np.ndarray, begin: int, length: int, bits: np.uint64) -> tuple[i
     entry = index(4) * slot
     own = (bits * index(length)) >> index(32) < table[entry + index(_THRESHOLD)]
     value = table[entry + index(_OTHER_VALUE) - index(own)]
-    return select(own, np.int64(slot), table[entry + index(_OTHER_SLOT)]), np.int64(value)
+    return select(own, signed(slot), table[entry + index(_OTHER_SLOT)]), signed(value)
 
 
 @inline
@@ -138,7 +138,7 @@ def walk(
             for w in range(live):
                 cell = stage * policy_stride + state[w]
                 if actions.size:
-                    action = np.int64(actions[index(cell)])
+                    action = signed(actions[index(cell)])
                 else:
                     action = draw(action_alias, cell * A, A, random_bits(key[w], 2 * stage + 1))[1]
                 row[w] = first_row + state[w] * A + action
@@ -147,7 +147,7 @@ def walk(
             for w in range(live):
                 begin, end = rows.indptr[index(row[w])], rows.indptr[index(row[w]) + ONE]
                 bits[w] = random_bits(key[w], 2 * stage)
-                prefetch(arrays.alias, 4 * np.int64(begin + multiply_high(bits[w], end - begin)))
+                prefetch(arrays.alias, 4 * signed(begin + multiply_high(bits[w], end - begin)))
             kept = 0
             for w in range(live):
                 begin, end = rows.indptr[index(row[w])], rows.indptr[index(row[w]) + ONE]

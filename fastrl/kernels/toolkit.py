@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from fastrl.kernels.machine import signed
 from fastrl.kernels.backup import action_value
 from fastrl.kernels.rows import Rows
 from fastrl.kernels.sampling import Arrays, draw, reward_of
@@ -59,12 +60,12 @@ def draw_step(
     if not (0 <= state < rows.n_states and 0 <= action < rows.n_actions):
         raise ValueError("the state or the action is out of range; see kernels.sizes")
     row = _first_row(rows, stage) + state * rows.n_actions + action
-    begin, end = np.int64(rows.indptr[row]), np.int64(rows.indptr[row + 1])
+    begin, end = signed(rows.indptr[row]), signed(rows.indptr[row + 1])
     if begin == end:
         raise ValueError("the action is unavailable in this state; see mdp.available")
     slot, successor = draw(arrays.alias, begin, end - begin, _bits(rng))
     ended = successor == rows.n_states
-    landed = np.int64(arrays.next_state[slot]) if ended else successor
+    landed = signed(arrays.next_state[slot]) if ended else successor
     return Step(landed, reward_of(arrays, row, slot), ended, row, slot)
 
 

@@ -1,5 +1,7 @@
 """Jobs and blocks for the agents that share the episode loop."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastrl import checks
@@ -30,7 +32,8 @@ class EpisodicJob(Job):
             staged,
             rows.terminates,
             mdp.reward_bounds,
-            *[np.empty(0)] * 2,  # the return bounds wait until the job is known to fit
+            np.empty(0),  # the return bounds wait until the job is known to fit
+            np.empty(0),
             None if available.all() else available,
             self.episodes,
             rows.reward if agent.knows_rewards else None,
@@ -56,7 +59,7 @@ class EpisodicJob(Job):
         if 2 * self.slots + self.extra_floats * self.agent.imagines > MAX_INDEX:
             raise checks.TooLargeError(f"{self.agent.name} would hold more than 2^31 outcomes")
         v_min, v_max = read_bounds(mdp, self.return_bounds)
-        self.problem = Problem(**{**vars(self.problem), "v_min": v_min, "v_max": v_max})
+        self.problem = replace(self.problem, v_min=v_min, v_max=v_max)
         self.agent.rule()  # a user's bonus that cannot be compiled is refused here
         self.world, self.reachable = new_world(mdp, threads), reachable_states(mdp)
         self.optimal_value = mdp.from_start(self.world.optimal[0])

@@ -93,7 +93,7 @@ class Block:
     stages: int | None = None  # how many are counted apart
 
     def __init__(self, job: Job, seeds: list[int], tally: Tally) -> None:
-        lanes = tally.count.width
+        lanes = tally.counts.width
         self.job, self.seeds, self.tally = job, np.array(seeds, np.int64), tally
         curves = LaneArray(2 * len(job.checkpoints), lanes)
         self.score = Score(LaneArray(3, lanes), job.checkpoints, curves)
@@ -144,8 +144,8 @@ class Block:
 
     def seen(self, lane: int) -> tuple[np.ndarray, np.ndarray, int | None]:
         """The arguments of ``Job.counts``, in memory that follows what was visited."""
-        slots = np.flatnonzero(self.tally.count[:, lane] > 0)
-        return slots, self.tally.count[slots, lane].astype(np.int64), self.stages
+        slots = np.flatnonzero(self.tally.counts[:, lane] > 0)
+        return slots, self.tally.counts[slots, lane].astype(np.int64), self.stages
 
     def take_transitions(self, lane: int) -> Transitions:
         mdp, storage, rows = self.job.mdp, self.job.mdp.storage, self.job.mdp.rows

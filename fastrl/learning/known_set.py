@@ -27,6 +27,6 @@ def absorb_known(on_known: Compiled, t: Tables) -> None:
         step = t.trail[i]
         if count(tally, step.row, step.slot, step.lane, step.reward) == m:
             lanes = tally.visits[step.row] == m
-            estimate(tally, t.model, step.row, lanes, splat(tally.count, 1 / m))
+            estimate(tally, t.model, step.row, lanes, splat(tally.counts, 1 / m))
             put(t.model.reward, step.row, lanes, tally.mean[step.row])
             on_known(t, step.stage, step.state)

@@ -71,9 +71,8 @@ class Learner:
         self._numbers: dict[int, int] = {}
         self._places: dict[tuple[int, int], int] = {}  # each outcome's place in its row
         self._slots_used, self._problem = 0, problem
-        pattern = Pattern(
-            *(np.zeros(size, np.uint32) for size in (problem.n_rows, problem.n_rows, 64))
-        )
+        begin, end = np.zeros((2, problem.n_rows), np.uint32)
+        pattern = Pattern(begin, end, np.zeros(64, np.uint32))
         planned, reachable = agent.model_pattern(problem, pattern), tables.everywhere(problem)
         self._tables, self._setup = new_tables(agent, problem, pattern, planned, reachable, 1)
         if agent.reads_state_numbers:
@@ -155,7 +154,7 @@ class Learner:
         counts = Counts(S, A, stages=self.horizon if self._problem.staged else None)
         if self._places:
             row, successor = np.array(list(self._places)).T
-            count = tally.count[tally.pattern.begin[row] + np.array(list(self._places.values())), 0]
+            count = tally.counts[tally.pattern.begin[row] + np.array(list(self._places.values())), 0]
             states, ends = np.array(list(self._numbers)), successor == S
             given = (row // (S * A) * S + states[row // A % S]) * A + row % A
             counts.add_table(given, states[np.where(ends, 0, successor)], ends, count)
@@ -190,13 +189,14 @@ class Learner:
         return self._places[row, successor]
 
     def _move(self, row: int, length: int, room: int) -> None:
-        if self._slots_used + room > self._tables.tally.count.size:
+        if self._slots_used + room > self._tables.tally.counts.size:
             self._grow(2 * (self._slots_used + room))
         tally, model = self._tables.tally, self._tables.model
         begin, end, successor, _ = tally.pattern
         old, new = slice(begin[row], end[row]), slice(self._slots_used, self._slots_used + length)
-        for by_slot in (successor, tally.count, *[model.weight] * (model.pattern is tally.pattern)):
-            by_slot[new] = by_slot[old]
+        successor[new], tally.counts[new] = successor[old], tally.counts[old]
+        if model.pattern is tally.pattern:
+            model.weight[new] = model.weight[old]
         begin[row], end[row] = new.start, new.stop
         self._slots_used += room
 
@@ -205,12 +205,12 @@ class Learner:
         seen = t.tally.pattern._replace(successor=np.resize(t.tally.pattern.successor, slots))
         planned = self.agent.model_pattern(self._problem, seen)
         count, weight = LaneArray(slots, 1), LaneArray(len(planned.successor), 1)
-        count[: t.tally.count.size], weight[: t.model.weight.size] = (
-            t.tally.count[:],
+        count[: t.tally.counts.size], weight[: t.model.weight.size] = (
+            t.tally.counts[:],
             t.model.weight[:],
         )
         tally, model = (
-            t.tally._replace(pattern=seen, count=count),
+            t.tally._replace(pattern=seen, counts=count),
             t.model._replace(pattern=planned, weight=weight),
         )
         self._tables = t._replace(tally=tally, model=model)

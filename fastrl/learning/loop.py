@@ -26,7 +26,7 @@ def _begin_plainly(t: Tables, lane: int, state: int) -> None:
 
 
 class Rule(NamedTuple):
-    """An agent's compiled behaviour. Each is an ``inline`` function; ``parts`` has the usual ones."""
+    """An agent's behaviour, as ``inline`` functions; ``parts`` has the usual ones."""
 
     q: Compiled  # (t, h, rows): a tile of rows' values in every lane
     refresh: Compiled  # (t, row, lanes): update one row of the model from the tally
@@ -50,8 +50,8 @@ REGRET, RETURNS, LOSS = range(3)
 
 class Entries(NamedTuple):
     play: Compiled  # whole episodes in a known world
-    act: Compiled  # one step of a live episode
-    finish: Compiled  # the end of a live episode
+    act: Any  # one step of a live episode
+    finish: Any  # the end of a live episode
     read_q: Compiled
 
 

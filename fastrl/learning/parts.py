@@ -1,7 +1,7 @@
 """The compiled parts from which agents' rules are made. ``t`` is always the learner's ``Tables``.
 
-A rule's ``q(t, h, rows)`` gives a tile of rows' values in every lane. Its ``refresh(t, row, lanes)``
-brings one row of the model up to date in the lanes that a mask picks.
+A rule's ``q(t, h, rows)`` gives a tile of rows' values in every lane. Its
+``refresh(t, row, lanes)`` brings one row of the model up to date in the lanes that a mask picks.
 """
 
 from typing import Any
@@ -15,14 +15,14 @@ from fastrl.kernels.lanes import (
     Span,
     absolute,
     first_of,
+    fma,
     gather,
     greatest,
-    span,
-    fma,
     in_any_lane,
     log,
     maximum,
     minimum,
+    span,
     splat,
     sqrt,
     where,
@@ -122,7 +122,7 @@ def recall(q: Compiled, t: Tables, h: int, state: int) -> int:
 
 @inline
 def sweep(q: Compiled, t: Tables, plan: Plan) -> bool:
-    """Backward induction, if ``plan`` is stale. Stage 0 is left until a state there is asked for."""
+    """Backward induction, if ``plan`` is stale. Stage 0 waits until it is asked for."""
     if not plan.stale[0]:
         return False
     plan.stale[0] = False
@@ -185,7 +185,7 @@ def count(tally: Tally, row: int, slot: int, lane: int, reward: float) -> float:
     """Count one step, and return its row's visits."""
     n, mean = tally.visits[row, lane] + 1, tally.mean[row, lane]
     updated = mean + (reward - mean) / n
-    tally.count[slot, lane] += 1
+    tally.counts[slot, lane] += 1
     tally.visits[row, lane], tally.mean[row, lane] = n, updated
     tally.squares[row, lane] += (reward - mean) * (reward - updated)
     return n
@@ -202,7 +202,7 @@ def estimate(tally: Tally, model: Model, row: int, lanes: Lanes, share: Lanes) -
     slot, stop = index(tally.pattern.begin[index(row)]), index(tally.pattern.end[index(row)])
     at = index(model.pattern.begin[index(row)])
     while slot < stop:
-        model.weight[at] = where(lanes, tally.count[slot] * share, model.weight[at])
+        model.weight[at] = where(lanes, tally.counts[slot] * share, model.weight[at])
         slot, at = opaque(slot + ONE), at + index(len(model.pattern.tile))
 
 

@@ -27,10 +27,11 @@ class BlockEnding:
     def __init__(self, block: Block, lane: int, keep_block: bool) -> None:
         self._job: Job = block.job
         self._seed, self._lane = int(block.seeds[lane]), lane
-        self._block, self._seen = (block, None) if keep_block else (None, block.seen(lane))
+        self._block: Any = block if keep_block else None
+        self._seen = None if keep_block else block.seen(lane)
 
     def counts(self) -> Counts:
-        return self._job.counts(*(self._seen or self._block.seen(self._lane)))  # type: ignore[union-attr]
+        return self._job.counts(*(self._seen or self._block.seen(self._lane)))
 
     def policy(self) -> np.ndarray:
         return self._job.recommend(self.counts())

@@ -44,7 +44,7 @@ def read_seeds(seeds: Any) -> list[int]:
 def name_agents(agents: Any) -> dict[str, Agent]:
     """A dict as it is, or a list keyed by the agents' own names."""
     named = isinstance(agents, Mapping)
-    listed = list(
+    listed: list[Any] = list(
         agents.values() if named else [agents] if isinstance(agents, Agent | type | str) else agents
     )
     for agent in listed:
@@ -69,7 +69,7 @@ def unit(agent: Agent) -> str:
 
 
 def lay_out(job: Job, n_seeds: int, threads: int) -> Layout:
-    """The narrowest lanes that hold the seeds on these threads, narrower still if memory is short."""
+    """The narrowest lanes that hold the seeds on these threads, or fewer if memory is short."""
     fixed = job.shared_bytes() + n_seeds * (
         job.recording_bytes() + _CURVE_BYTES * len(job.checkpoints)
     )

@@ -44,7 +44,7 @@ class Tally(NamedTuple):
     """What has been seen."""
 
     pattern: Pattern
-    count: LaneArray  # by slot; the rest are by row
+    counts: LaneArray  # by slot; the rest are by row
     visits: LaneArray
     mean: LaneArray
     squares: LaneArray  # the sum of the rewards' squared deviations
@@ -139,10 +139,9 @@ def everywhere(problem: Problem) -> np.ndarray:
 
 
 def new_tally(n_rows: int, pattern: Pattern, lanes: int) -> Tally:
-    by_row = (LaneArray(n_rows, lanes) for _ in range(3))
-    return Tally(
-        pattern, LaneArray(len(pattern.successor), lanes), *by_row, np.zeros(n_rows, np.int64)
-    )
+    visits, mean, squares = (LaneArray(n_rows, lanes) for _ in range(3))
+    counts = LaneArray(len(pattern.successor), lanes)
+    return Tally(pattern, counts, visits, mean, squares, np.zeros(n_rows, np.int64))
 
 
 def new_memo(problem: Problem, lanes: int) -> Memo:

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from fastrl.fingerprint import fingerprint
+from fastrl.kernels.machine import signed
 from fastrl.kernels.jit import Compiled, inline
 from fastrl.kernels.lanes import LaneArray, Lanes, Span, first_of, maximum, sqrt, where
 from fastrl.learning.parts import estimate, moments, put, tabled_q
@@ -35,7 +36,7 @@ class Context(NamedTuple):
 
 
 # A bonus that compiles on this changes only when its count does, and is kept in a table.
-_SteadyContext = namedtuple("_SteadyContext", Context._fields[:-2])  # type: ignore[misc]
+_SteadyContext: Any = namedtuple("_SteadyContext", Context._fields[:-2])  # type: ignore[misc]
 _EXAMPLE = Context(1.0, 0, 0, 0, 1.0, 1, 1, 1, 0.05, 1, 0.0)
 
 
@@ -154,7 +155,7 @@ def _moving_rule(bonus: Compiled) -> tuple[Compiled, Compiled]:
     @inline
     def q(t: Tables, h: int, rows: Span) -> Lanes:
         S, A, H, stage_rows, _ = t.sizes
-        own, row, (mean, deviation) = t.own, np.int64(first_of(rows)), moments(t, h, rows)
+        own, row, (mean, deviation) = t.own, signed(first_of(rows)), moments(t, h, rows)
         state, action = divmod(row - h * stage_rows, A)
         own.bonus[0], own.bonus[1] = 0.0, deviation + own.noise[row]
         for lane in range(t.keys.size):

@@ -70,7 +70,7 @@ def _true_value(rows: Rows, row: int, V: LaneArray, later: int) -> Lanes:
 
 @inline
 def evaluate_policy(q: Compiled, t: Tables, rows: Rows, evaluation: Evaluation) -> None:
-    """Leave in ``evaluation.V[:S]`` the true values of acting on ``q``, ties and epsilon included."""
+    """Leave in ``evaluation.V[:S]`` the true values of acting on ``q`` as ``choose`` does."""
     S, A, H, _, _ = t.sizes
     V, Q, epsilon, words = evaluation.V, t.memo.Q, t.epsilon[0], (S + 63) >> 6
     for state in range(S):

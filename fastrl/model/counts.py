@@ -213,7 +213,7 @@ class Counts:
         least: Any = None,
         most: Any = None,
     ) -> None:
-        """Pool groups of ``count`` > 0 rewards into their rows; by default each group is constant."""
+        """Pool groups of ``count`` > 0 rewards into their rows; by default each is constant."""
         parts = (
             count,
             mean,
@@ -265,12 +265,12 @@ class Counts:
         both._absorb(other, states[2], actions[2])
         if self.names == other.names:
             mine, theirs = self.task or other.task, other.task or self.task
-            both.task = {k: v for k, v in mine.items() if np.array_equal(v, theirs.get(k))}
+            both.task = {k: v for k, v in mine.items() if np.array_equal(v, theirs.get(k, np.nan))}
         return both
 
     def pooled(self) -> "Counts":
         """The same counts, summed over stages."""
-        labels = {"state_labels": self.state_labels, "action_labels": self.action_labels}
+        labels: Any = {"state_labels": self.state_labels, "action_labels": self.action_labels}
         pooled = Counts(self.n_states, self.n_actions, **labels)
         pooled._absorb(self, np.arange(self.n_states), np.arange(self.n_actions))
         return pooled

@@ -22,7 +22,7 @@ class TabularEnv(gym.Env):
         self.initial_state_distrib = task.start
         self.spec = EnvSpec(
             "TabularEnv",
-            TabularEnv,
+            f"{__name__}:TabularEnv",
             max_episode_steps=task.horizon,
             kwargs={"task": task, "storage": storage, "stages": stages},
         )

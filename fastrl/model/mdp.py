@@ -1,5 +1,6 @@
 """The Markov decision process."""
 
+import dataclasses
 from functools import cached_property
 from typing import Any
 
@@ -236,7 +237,7 @@ class MDP:
     def replace(self, **task: Any) -> "MDP":
         """The same model with another task. Naming horizon or discount alone clears the other."""
         old = self.task
-        new = read_task(overriding(self.keywords(), task), *self._shape[-2:], self.stages)
+        new = read_task(overriding(self.keywords(), task), self.n_states, self.n_actions, self.stages)
         allowed = True if new.available is None else new.available
         if (old.terminal & ~new.terminal).any() or (
             old.available is not None and (allowed & ~old.available).any()
@@ -248,16 +249,15 @@ class MDP:
         if "terminal" in task or "available" in task or self.storage.idle[0, new.start > 0].any():
             return MDP(new, settle(self.outcomes(), new), self.stages)
         rows = self.rows._replace(discount=new.discount)
-        return MDP(new, Storage(**{**vars(self.storage), "rows": rows}), self.stages)
+        return MDP(new, dataclasses.replace(self.storage, rows=rows), self.stages)
 
     def to_sparse(self) -> tuple[Any, np.ndarray]:
         """``P`` (S * A, S) of continuing probabilities, stages stacked, and mean rewards ``R``."""
         import scipy.sparse as sp
 
         rows, S = self.rows, self.n_states
-        entries = rows.probability, rows.successor, rows.indptr
         index_type = np.int32 if max(len(rows.successor), len(rows.reward)) < 2**31 else np.int64
-        entries = entries[0].copy(), *(part.astype(index_type) for part in entries[1:])
+        entries = rows.probability.copy(), *(x.astype(index_type) for x in (rows.successor, rows.indptr))
         P = sp.csr_array(entries, shape=(len(rows.reward), S + rows.terminates))
         P = P[:, :S] if rows.terminates else P
         P.sum_duplicates()

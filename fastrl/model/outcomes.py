@@ -80,7 +80,7 @@ class Outcomes:
         )
 
     def with_stays(self, rows: np.ndarray, probability: Any, terminated: bool) -> "Outcomes":
-        """Each of the sorted ``rows`` with one more outcome: it stays, and pays its row's reward."""
+        """Give each of the sorted ``rows`` one more outcome, which stays and pays its reward."""
         if not rows.size:
             return self
         at = self.indptr[rows + 1].astype(np.int64)

@@ -1,4 +1,4 @@
-"""The keywords that every constructor shares: what is asked of a model, and what its parts are called."""
+"""The keywords that every constructor shares: what is asked of a model, and its labels."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass

@@ -35,7 +35,7 @@ def solve(
         # A half step is a step of the lazy chain (P + I) / 2, which is never periodic.
         V = np.append(V[:-1] + (moves - moves[0]) / 2, 0.0)
 
-    # A poor policy can take so long to settle that its bias cannot be computed. Start near the best.
+    # A poor policy may settle too slowly for its bias to be computed, so start near the best.
     patient = rows._replace(discount=1 - 1e-3 / (rows.n_states + 1000))
     policy, seen = discounted.solve(patient, None, 0.0, Budget(), threads).policy, set()
     while policy.tobytes() not in seen:

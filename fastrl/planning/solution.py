@@ -53,5 +53,5 @@ class Solution:
         if self._bonus is not None:
             table, weight, low, high = self._bonus
             raised = Q + weight[:, None, None] * table.reshape(-1, *Q.shape[1:])
-            np.clip(raised, low[:-1, None, None], high[:-1, None, None], out=Q, where=Q > -np.inf)
+            np.clip(raised, low[:-1, None, None], high[:-1, None, None], out=Q, where=-np.inf < Q)
         return Q

@@ -64,7 +64,7 @@ def _head_start(
         latest = greedy(rows, before, count, threads)[0]
         change = norm(latest - before) / count
     Q = stationary_Q(rows, latest)
-    candidate = _proper_policy(rows, (Q >= Q.max(axis=1, keepdims=True) - min(tol, 1e-8)).ravel())
+    candidate = _proper_policy(rows, (Q.max(axis=1, keepdims=True) - min(tol, 1e-8) <= Q).ravel())
     return (policy, V, error) if candidate.min() < 0 else (candidate, *_evaluate(rows, candidate))
 
 

@@ -1,4 +1,4 @@
-"""E3 (Kearns and Singh, 2002): head for unknown pairs if they are in reach, and otherwise exploit."""
+"""E3 (Kearns and Singh, 2002): head for unknown pairs within reach, or else exploit."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple

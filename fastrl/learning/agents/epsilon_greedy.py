@@ -17,7 +17,7 @@ from fastrl.learning.tables import EPISODE, Tables
 
 @dataclass(frozen=True)
 class EpsilonGreedy(ModelBased):
-    """Acts uniformly with probability ``epsilon * t ** -decay`` in episode t. Untried pairs are 0."""
+    """Acts uniformly with probability ``epsilon * t ** -decay`` in episode t."""
 
     kind = "epsilon-greedy"
     epsilon: float = 0.1

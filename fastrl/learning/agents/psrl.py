@@ -81,8 +81,8 @@ def _draw_row(t: Tables, row: int, key: np.uint64) -> None:
     if model.reward[row, 0] > -np.inf:
         total, draws = 0.0, 2
         for slot in range(tally.pattern.begin[row], tally.pattern.end[row]):
-            if tally.count[slot, 0] > 0:
-                mass = gamma(random_bits(key, draws), tally.count[slot, 0])
+            if tally.counts[slot, 0] > 0:
+                mass = gamma(random_bits(key, draws), tally.counts[slot, 0])
                 end = _add(t, begin, end, tally.pattern.successor[slot], mass)
                 total, draws = total + mass, draws + 1
         left = unit = gamma(random_bits(key, 0), 1.0)

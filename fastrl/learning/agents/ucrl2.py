@@ -113,7 +113,7 @@ class _Block(Block):
 
 @inline
 def _hopeful_value(m: _Memory, row: int, movable: float, highest: float) -> float:
-    """The mean of ``values`` once ``movable`` mass goes from the worst successors to the best state."""
+    """The mean value once ``movable`` mass goes from the worst successors to the best state."""
     if movable >= 1:
         return highest
     begin, end = np.int64(m.tally.pattern.begin[row]), np.int64(m.tally.pattern.end[row])
@@ -125,7 +125,7 @@ def _hopeful_value(m: _Memory, row: int, movable: float, highest: float) -> floa
         order[j] = slot
     total, share = movable * highest, 1 / m.tally.visits[row, 0]
     for i in range(begin, end):
-        mass = m.tally.count[order[i], 0] * share
+        mass = m.tally.counts[order[i], 0] * share
         moved = min(mass, movable)
         total, movable = total + (mass - moved) * m.values[successor[order[i]]], movable - moved
     return total
