@@ -1,0 +1,35 @@
+"""Models that the command line is given as files."""
+
+from typing import Any
+
+from fastrl.cli.specs import state_named
+from fastrl.model import MDP
+from fastrl.storage import archive, load
+from fastrl.storage.model_table import read_outcomes
+
+
+def named_states(start: str | None, terminal: tuple[str, ...], labels: Any) -> dict[str, Any]:
+    """The task's keywords for states that were named in text."""
+    task = {} if start is None else {"start": state_named(start, labels)}
+    return task | ({"terminal": [state_named(s, labels) for s in terminal]} if terminal else {})
+
+
+def read_model_file(
+    spec: str,
+    task: dict[str, Any],
+    start: str | None,
+    terminal: tuple[str, ...],
+    columns: dict[str, str] | None,
+    where: dict[str, str] | None,
+) -> MDP:
+    """A table of outcomes, or a saved MDP, whose own task holds where no other is given."""
+    if not archive.is_archive(spec):
+        outcomes, known = read_outcomes(spec, columns, where)
+        task = known | task | named_states(start, terminal, known["state_labels"])
+        return MDP.from_transitions(**outcomes, **task)
+    mdp = load(spec)
+    if not isinstance(mdp, MDP):
+        raise ValueError(f"{spec} holds a saved {type(mdp).__name__}; pass a saved MDP or a table")
+    if columns or where:
+        raise ValueError(f"--column and --where are for tables, and {spec} is a saved MDP")
+    return mdp.replace(**task, **named_states(start, terminal, mdp.state_labels))

@@ -1,0 +1,151 @@
+"""Turning columns of cells into numbers, flags and labels, or saying which cell is wrong."""
+
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from fastrl.kernels.rows import MAX_REWARD
+from fastrl.storage.extra import library
+from fastrl.storage.table import Table
+
+BLANK = -1
+_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), True)
+_FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n"), False)
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,99})(?:\.0+)?")
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+
+
+def distinct(column: Any) -> tuple[list[str], np.ndarray]:
+    """The distinct cells as text, which is empty for a missing one, and each row's among them."""
+    pa = library("pyarrow")
+    if pa.types.is_nested(column.type):
+        column = pa.array([cell if cell is None else str(cell) for cell in column.to_pylist()])
+    encoded = column.dictionary_encode()
+    values, indices = encoded.dictionary, encoded.indices
+    if column.type == pa.string():
+        texts = values.to_numpy(zero_copy_only=False).tolist()
+    else:
+        texts = [_as_text(value) for value in values.to_pylist()]
+    if indices.null_count:
+        indices, texts = indices.fill_null(len(texts)), [*texts, ""]
+    return texts, indices.to_numpy()
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, float) and (value != value or value.is_integer()):
+        return "" if value != value else str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def read_flags(table: Table, position: int, rows: np.ndarray, column: Any) -> np.ndarray:
+    texts, indices = distinct(column)
+    flags = [_FLAGS.get(text.strip().lower()) for text in texts]
+    if None in flags:
+        at = np.array([flag is None for flag in flags])[indices].argmax()
+        found = _shown(texts[indices[at]])
+        raise table.fault(rows[at], position, f"{found}; write true or false, or 1 or 0")
+    return np.array(flags).take(indices)
+
+
+def _shown(cell: Any) -> str:
+    return "the cell is empty" if cell is None or not str(cell).strip() else f"found {cell!r:.60}"
+
+
+class Numbers:
+    """Reads one column, batch by batch; ``finish`` refuses it if its commas are ambiguous."""
+
+    def __init__(self, table: Table, position: int, minus_infinity: bool = False) -> None:
+        self._table, self._position, self._minus_infinity = table, position, minus_infinity
+        self._first: dict[str, tuple[int, str]] = {}  # the first row and cell with each mark
+        self._comma_is_decimal = table.delimiter == ";"
+
+    def read(self, rows: np.ndarray, column: Any) -> np.ndarray:
+        pa = library("pyarrow")
+        try:
+            numbers = column.cast(pa.float64(), safe=False)
+        except pa.ArrowInvalid:
+            numbers = self._tidied(rows, column).cast(pa.float64())
+        except pa.ArrowNotImplementedError:
+            numbers = pa.nulls(len(column), pa.float64())
+        values = numbers.to_numpy(zero_copy_only=False, writable=True)
+        sound = np.abs(values) <= MAX_REWARD
+        if self._minus_infinity:
+            sound |= values == -np.inf
+        if not sound.all():
+            at = int(sound.argmin())
+            problem = f"{_shown(column[at].as_py())}; write a plain finite number, such as -1.5"
+            raise self._table.fault(rows[at], self._position, problem)
+        if column.type == pa.string() and "." not in self._first:
+            # A search of the raw bytes spares most batches of whole numbers a slower one by cell.
+            raw = np.frombuffer(column.buffers()[2], np.uint8)
+            if (raw == ord(".")).any():
+                self._note(".", rows, column)
+        return values
+
+    def _tidied(self, rows: np.ndarray, column: Any) -> Any:
+        """The cells as Arrow spells numbers, and null where they are not numbers."""
+        pc = library("pyarrow.compute")
+        cells = pc.replace_substring(pc.utf8_trim_whitespace(column), "\N{MINUS SIGN}", "-")
+        commas = self._note(",", rows, cells)
+        if not self._comma_is_decimal:
+            doubtful = pc.match_substring_regex(cells, _THOUSANDS)
+            self._comma_is_decimal = commas.true_count > doubtful.true_count
+        cells = pc.replace_substring(cells, ",", ".")
+        return pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
+
+    def _note(self, mark: str, rows: np.ndarray, cells: Any) -> Any:
+        pc = library("pyarrow.compute")
+        marked = pc.match_substring(cells, mark)
+        if marked.true_count:
+            at = pc.index(marked, True).as_py()
+            self._first.setdefault(mark, (rows[at], cells[at].as_py()))
+        return marked
+
+    def finish(self) -> None:
+        if "," in self._first and ("." in self._first or not self._comma_is_decimal):
+            row, cell = self._first[","]
+            problem = f"the comma in {cell!r} could mark decimals or thousands"
+            if "." in self._first:
+                problem += f", since the column also has {self._first['.'][1]!r}"
+            remedy = "write every number with a decimal point and no thousands separator"
+            raise self._table.fault(row, self._position, f"{problem}; {remedy}")
+
+
+class Labels:
+    """Gives each spelling a code when first seen, and settles what they stand for at the end."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._codes: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def read(
+        self,
+        position: int,
+        rows: np.ndarray,
+        cells: tuple[list[str], np.ndarray],
+        may_be_blank: Any = False,
+    ) -> np.ndarray:
+        """The codes of ``cells``, which come from ``distinct``."""
+        (texts, indices), known = cells, self._codes
+        codes = [known.setdefault(text, len(known)) if text.strip() else BLANK for text in texts]
+        coded = np.array(codes, np.int32).take(indices)
+        if BLANK in codes and (wrong := (coded == BLANK) & ~np.asarray(may_be_blank)).any():
+            raise self._table.fault(rows[wrong.argmax()], position, "the cell is empty; fill it in")
+        return coded
+
+    def settle(self) -> tuple[tuple[Hashable, ...], np.ndarray]:
+        """The sorted labels, integers if all are whole numbers, and each code's among them."""
+        spellings = list(self._codes)
+        labels: list[Any] = [text.strip() for text in spellings]
+        if all(map(_WHOLE.fullmatch, labels)):
+            labels = [int(label.partition(".")[0]) for label in labels]
+        elif len(set(labels)) < len(labels) and len(set(map(len, spellings))) == 1:
+            labels = spellings  # of fixed width, like game boards, so their spaces carry meaning
+        positions = {label: position for position, label in enumerate(sorted(set(labels)))}
+        return tuple(positions), np.array([positions[label] for label in labels], np.int64)
