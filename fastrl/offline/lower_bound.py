@@ -21,7 +21,7 @@ def lower_bound(
     delta: float,
     held_out: bool,
 ) -> float:
-    """Holds with probability 1 - delta. ``held_out`` says that ``model`` did not pick ``policy``."""
+    """Holds with probability 1 - delta. ``held_out``: ``model`` did not pick ``policy``."""
     task, S = problem.task, len(problem.ends)
     v_min, v_max, discount = problem.v_min, problem.v_max, task.discount
     if not np.isfinite(v_max[0] - v_min[0]):

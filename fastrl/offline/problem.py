@@ -109,6 +109,6 @@ def _constant_bounds(
     if low > high:
         raise ValueError(
             f"no return fits both return_bounds and rewards from {rewards[0]:g} to "
-            f"{rewards[1]:g}; return_bounds must cover the return from every step, the last included"
+            f"{rewards[1]:g}; return_bounds must cover the return from every step"
         )
     return np.full(2, low), np.full(2, high)

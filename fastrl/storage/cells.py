@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastrl.kernels import short_text
 from fastrl.kernels.rows import MAX_REWARD
 from fastrl.storage.extra import library
 from fastrl.storage.table import Table
@@ -23,6 +24,8 @@ def distinct(column: Any) -> tuple[list[str], np.ndarray]:
     pa = library("pyarrow")
     if pa.types.is_nested(column.type):
         column = pa.array([cell if cell is None else str(cell) for cell in column.to_pylist()])
+    if short := _distinct_short(column):
+        return column.take(short[0]).fill_null("").to_numpy(False).tolist(), short[1]
     encoded = column.dictionary_encode()
     values, indices = encoded.dictionary, encoded.indices
     if column.type == pa.string():
@@ -32,6 +35,23 @@ def distinct(column: Any) -> tuple[list[str], np.ndarray]:
     if indices.null_count:
         indices, texts = indices.fill_null(len(texts)), [*texts, ""]
     return texts, indices.to_numpy()
+
+
+def _distinct_short(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Where each distinct cell first appears, and each row's among them, if they are few and short
+    texts. That is the usual case, and this is several times faster than Arrow's encoding."""
+    if column.type != library("pyarrow").string():
+        return None
+    _, offsets, data = (column.fill_null("") if column.null_count else column).buffers()
+    offsets = np.frombuffer(offsets, np.int32)[column.offset :][: len(column) + 1]
+    padded = np.zeros(offsets[-1] - offsets[0] + 8, np.uint8)
+    padded[:-8] = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    slots = np.full(2**short_text.SLOT_BITS, -1, np.int16)
+    keys, firsts = np.empty((2, short_text.MOST_DISTINCT), np.uint64)
+    numbers = np.empty(len(column), np.intp)
+    size = short_text.number_cells(offsets - offsets[0], words, slots, keys, firsts, numbers)
+    return None if size < 0 else (firsts[:size], numbers)
 
 
 def _as_text(value: Any) -> str:
@@ -63,6 +83,11 @@ class Numbers:
         self._comma_is_decimal = table.delimiter == ";"
 
     def read(self, rows: np.ndarray, column: Any) -> np.ndarray:
+        if short := _distinct_short(column):
+            return self._read(rows[short[0]], column.take(short[0])).take(short[1])
+        return self._read(rows, column)
+
+    def _read(self, rows: np.ndarray, column: Any) -> np.ndarray:
         pa = library("pyarrow")
         try:
             numbers = column.cast(pa.float64(), safe=False)

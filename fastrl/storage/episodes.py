@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastrl.offline.log import in_second_half
 from fastrl.storage.cells import BLANK
 from fastrl.storage.columns import naming
 from fastrl.storage.steps import Steps
@@ -32,8 +33,8 @@ class Episodes:
         self._longest = self._rows = self._episodes = self._length = 0
 
     def transitions(self, batches: Iterator[Steps]) -> Iterator[Steps]:
-        """Rows with "terminated", "opens", a "next_state" that is blank if unknown, and "unit":
-        the number of the episode or, with no episode column, of the row."""
+        """Rows with "terminated", "opens", a "next_state" that is blank if unknown, and
+        "second": the half of the episode or, with no episode column, of the row."""
         held: Steps = {}  # a row's successor and its episode's end show only in the next row
         for steps in batches:
             steps["ending"] = self._any(steps, "terminated", "truncated", "done")
@@ -55,7 +56,8 @@ class Episodes:
     def _any(steps: Steps, *flags: str) -> np.ndarray:
         found = np.zeros(len(steps["row"]), bool)
         for flag in flags:
-            found |= steps.get(flag, False)
+            if flag in steps:
+                found |= steps[flag]
         return found
 
     def _complete(self, steps: Steps, last: np.ndarray, following: np.ndarray) -> Steps:
@@ -80,12 +82,13 @@ class Episodes:
             self._refuse(steps, blank & ~last, "next_state", "the cell is empty; fill it in")
             next_state = np.where(blank & terminated, steps["state"], next_state)
         if "episode" in self._roles:
-            unit = np.cumsum(opens) + (self._episodes - 1)
+            lengths = np.diff(np.flatnonzero(opens), prepend=0, append=size)
+            second = in_second_half(np.arange(len(lengths)) + (self._episodes - 1)).repeat(lengths)
         else:
-            unit = np.arange(self._rows, self._rows + size)
+            second = in_second_half(np.arange(self._rows, self._rows + size))
         self._rows += size
         self._episodes += int(np.count_nonzero(opens))
-        return steps | {"terminated": terminated, "next_state": next_state, "unit": unit}
+        return steps | {"terminated": terminated, "next_state": next_state, "second": second}
 
     def _require_sequence(self, steps: Steps, last: np.ndarray) -> None:
         if "episode" not in self._roles:

@@ -7,7 +7,7 @@ import numpy as np
 from fastrl import checks
 from fastrl.kernels.threads import parallel_map
 from fastrl.model import Counts
-from fastrl.offline.log import Log, in_second_half
+from fastrl.offline.log import Log
 from fastrl.storage.cells import BLANK, Labels
 from fastrl.storage.columns import missing, open_table
 from fastrl.storage.episodes import DoneIsTermination, Episodes, SequenceError
@@ -68,7 +68,7 @@ def _count(
     halves, unfinished = (_Half(), _Half()), 0
     try:
         for steps in episodes.transitions(batches):
-            second, known = in_second_half(steps["unit"]), steps["next_state"] != BLANK
+            second, known = steps["second"], steps["next_state"] != BLANK
             unfinished += len(known) - int(np.count_nonzero(known))
             jobs = [
                 (half, steps, np.flatnonzero(mine & known), len(states), len(actions))
