@@ -111,6 +111,22 @@ def test_successors_from_interleaved_rows(tmp_path):
     assert (ended.rows_without_successor, outcomes(ended.counts)["c", "x", None]) == (0, 1)
 
 
+def test_a_late_line_of_spaces_loses_and_repeats_nothing(tmp_path):
+    rows = "".join(f"0,0,{i},0\n" for i in range(700_000))
+    (tmp_path / "log.csv").write_text(f"s,a,r,next_state\n{rows} \n{rows}")
+    counts = fr.read_log(tmp_path / "log.csv").counts
+    assert (counts.total, counts.reward_mean.item()) == (1_400_000, pytest.approx(349_999.5))
+
+
+def test_labels_that_look_alike(tmp_path):
+    (tmp_path / "log.csv").write_bytes(
+        "s,a,r,to\n\u00e9,Go,1,e\u0301\n\u00e9,go,1,\u00e9\n".encode()
+    )
+    log = fr.read_log(tmp_path / "log.csv")
+    assert log.names.state_labels == ("\u00e9",)
+    assert "'Go' and 'go' are counted as different" in str(fr.solve_offline(log, horizon=1))
+
+
 def test_logs_add_by_label(tmp_path):
     one = read(tmp_path, "s,a,r,next_state 007,x,1,NA").counts
     both = one + read(tmp_path, "s,a,r,next_state 7,y,1,007").counts

@@ -1,6 +1,7 @@
 """From a log to a policy, its estimate and its bound."""
 
 import math
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -99,4 +100,18 @@ def _notes(log: Log, problem: Problem) -> tuple[str, ...]:
         )
     if not problem.start_known and (n := log.counts.first_states.sum()) < _FEW_FIRST_STATES:
         notes.append(f"the start is estimated from {n} of the rows; if you know it, pass start")
+    for labels in (log.names.state_labels, log.names.action_labels):
+        if twins := _look_alikes(labels or ()):
+            notes.append(f"the labels {twins[0]!r} and {twins[1]!r} are counted as different")
     return tuple(notes)
+
+
+def _look_alikes(labels: tuple[Any, ...]) -> tuple[str, str] | None:
+    """Two labels that may be one, typed twice: they differ in case, width or a last full stop."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str):
+            plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+            if seen.setdefault(plain, label) != label:
+                return seen[plain], label
+    return None

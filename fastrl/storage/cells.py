@@ -1,6 +1,7 @@
 """Turning columns of cells into numbers, flags and labels, or saying which cell is wrong."""
 
 import re
+import unicodedata
 from collections.abc import Hashable
 from typing import Any
 
@@ -16,14 +17,12 @@ _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n"), False)
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,99})(?:\.0+)?")
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[%s]\d{3}$"
 
 
 def distinct(column: Any) -> tuple[list[str], np.ndarray]:
     """The distinct cells as text, which is empty for a missing one, and each row's among them."""
     pa = library("pyarrow")
-    if pa.types.is_nested(column.type):
-        column = pa.array([cell if cell is None else str(cell) for cell in column.to_pylist()])
     if short := _distinct_short(column):
         return column.take(short[0]).fill_null("").to_numpy(False).tolist(), short[1]
     encoded = column.dictionary_encode()
@@ -75,12 +74,15 @@ def _shown(cell: Any) -> str:
 
 
 class Numbers:
-    """Reads one column, batch by batch; ``finish`` refuses it if its commas are ambiguous."""
+    """Reads one column, batch by batch; ``finish`` refuses it if its marks are ambiguous."""
 
-    def __init__(self, table: Table, position: int, minus_infinity: bool = False) -> None:
-        self._table, self._position, self._minus_infinity = table, position, minus_infinity
+    def __init__(
+        self, table: Table, position: int, minus_infinity: bool = False, advice: str = ""
+    ) -> None:
+        self._table, self._position = table, position
+        self._minus_infinity, self._advice = minus_infinity, advice
         self._first: dict[str, tuple[int, str]] = {}  # the first row and cell with each mark
-        self._comma_is_decimal = table.delimiter == ";"
+        self._decimal = {"," if table.delimiter == ";" else "."}  # marks that are not for thousands
 
     def read(self, rows: np.ndarray, column: Any) -> np.ndarray:
         if short := _distinct_short(column):
@@ -88,11 +90,16 @@ class Numbers:
         return self._read(rows, column)
 
     def _read(self, rows: np.ndarray, column: Any) -> np.ndarray:
-        pa = library("pyarrow")
+        pa, cells = library("pyarrow"), column
         try:
             numbers = column.cast(pa.float64(), safe=False)
         except pa.ArrowInvalid:
-            numbers = self._tidied(rows, column).cast(pa.float64())
+            pc = library("pyarrow.compute")
+            cells = pc.replace_substring(pc.utf8_trim_whitespace(column), "\N{MINUS SIGN}", "-")
+            self._note(",", rows, cells)
+            pointed = pc.replace_substring(cells, ",", ".")
+            numeric = pc.match_substring_regex(pointed, _NUMBER)
+            numbers = pc.if_else(numeric, pointed, None).cast(pa.float64())
         except pa.ArrowNotImplementedError:
             numbers = pa.nulls(len(column), pa.float64())
         values = numbers.to_numpy(zero_copy_only=False, writable=True)
@@ -102,41 +109,31 @@ class Numbers:
         if not sound.all():
             at = int(sound.argmin())
             problem = f"{_shown(column[at].as_py())}; write a plain finite number, such as -1.5"
-            raise self._table.fault(rows[at], self._position, problem)
-        if column.type == pa.string() and "." not in self._first:
-            # A search of the raw bytes spares most batches of whole numbers a slower one by cell.
-            raw = np.frombuffer(column.buffers()[2], np.uint8)
-            if (raw == ord(".")).any():
-                self._note(".", rows, column)
+            raise self._table.fault(rows[at], self._position, problem + self._advice)
+        if column.type == pa.string():
+            self._note(".", rows, cells)
         return values
 
-    def _tidied(self, rows: np.ndarray, column: Any) -> Any:
-        """The cells as Arrow spells numbers, and null where they are not numbers."""
-        pc = library("pyarrow.compute")
-        cells = pc.replace_substring(pc.utf8_trim_whitespace(column), "\N{MINUS SIGN}", "-")
-        commas = self._note(",", rows, cells)
-        if not self._comma_is_decimal:
-            doubtful = pc.match_substring_regex(cells, _THOUSANDS)
-            self._comma_is_decimal = commas.true_count > doubtful.true_count
-        cells = pc.replace_substring(cells, ",", ".")
-        return pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
-
-    def _note(self, mark: str, rows: np.ndarray, cells: Any) -> Any:
+    def _note(self, mark: str, rows: np.ndarray, cells: Any) -> None:
+        if mark in self._first and mark in self._decimal:
+            return
         pc = library("pyarrow.compute")
         marked = pc.match_substring(cells, mark)
         if marked.true_count:
             at = pc.index(marked, True).as_py()
             self._first.setdefault(mark, (rows[at], cells[at].as_py()))
-        return marked
+            if marked.true_count > pc.match_substring_regex(cells, _THOUSANDS % mark).true_count:
+                self._decimal.add(mark)
 
     def finish(self) -> None:
-        if "," in self._first and ("." in self._first or not self._comma_is_decimal):
-            row, cell = self._first[","]
-            problem = f"the comma in {cell!r} could mark decimals or thousands"
-            if "." in self._first:
-                problem += f", since the column also has {self._first['.'][1]!r}"
-            remedy = "write every number with a decimal point and no thousands separator"
-            raise self._table.fault(row, self._position, f"{problem}; {remedy}")
+        for mark, (row, cell) in sorted(self._first.items()):
+            if len(self._first) > 1 or mark not in self._decimal:
+                problem = f"the {mark!r} in {cell!r} could mark decimals or thousands"
+                if len(self._first) > 1:
+                    problem += f", since the column also has {self._first['.'][1]!r}"
+                usual = "comma" if self._table.delimiter == ";" else "point"
+                remedy = f"write every number with a decimal {usual} and no thousands separator"
+                raise self._table.fault(row, self._position, f"{problem}; {remedy}")
 
 
 class Labels:
@@ -172,5 +169,8 @@ class Labels:
             labels = [int(label.partition(".")[0]) for label in labels]
         elif len(set(labels)) < len(labels) and len(set(map(len, spellings))) == 1:
             labels = spellings  # of fixed width, like game boards, so their spaces carry meaning
+        else:  # an accent is the same whether it is stored with its letter or after it
+            composed = [unicodedata.normalize("NFC", label) for label in labels]
+            labels = composed if len(set(composed)) < len(set(labels)) else labels
         positions = {label: position for position, label in enumerate(sorted(set(labels)))}
         return tuple(positions), np.array([positions[label] for label in labels], np.int64)

@@ -61,6 +61,10 @@ def naming(role: str, name: str = "NAME") -> str:
     return f"columns={{{role!r}: {name!r}}} (--column {role}={name})"
 
 
+def ignoring(role: str) -> str:
+    return f"columns={{{role!r}: None}} (--column {role}=)"
+
+
 def open_table(
     source: Any, columns: Any, required: tuple[str, ...], optional: tuple[str, ...]
 ) -> tuple[Table, dict[str, int]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastrl.offline.log import in_second_half
 from fastrl.storage.cells import BLANK
-from fastrl.storage.columns import naming
+from fastrl.storage.columns import ignoring, naming
 from fastrl.storage.steps import Steps
 from fastrl.storage.table import Table
 
@@ -93,16 +93,15 @@ class Episodes:
     def _require_sequence(self, steps: Steps, last: np.ndarray) -> None:
         if "episode" not in self._roles:
             return
-        unnamed = "columns={{{0!r}: None}} (--column {0}=)".format
         self._refuse(
             steps,
             steps["ending"] & ~last,
             "episode",
             "this row ends its episode, but later rows have the same id; remove them, give each "
-            f"episode its own id, or ignore the column with {unnamed('episode')}",
+            f"episode its own id, or ignore the column with {ignoring('episode')}",
         )
         if "stride" in steps:
-            instead = f"or go by row order with {unnamed('step')}"
+            instead = f"or go by row order with {ignoring('step')}"
             problem = f"its episode has this step twice; give each episode its own id, {instead}"
             self._refuse(steps, steps["stride"] == 0, "step", problem)
             if "next_state" not in steps:

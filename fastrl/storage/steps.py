@@ -7,6 +7,7 @@ import numpy as np
 
 from fastrl.kernels.threads import parallel_map
 from fastrl.storage.cells import Labels, Numbers, distinct, read_flags
+from fastrl.storage.columns import ignoring
 from fastrl.storage.extra import database, library
 from fastrl.storage.table import BATCH_ROWS, Table
 
@@ -21,7 +22,10 @@ class OutOfOrder(Exception):
 
 def parsed(table: Table, roles: dict[str, int], states: Labels, actions: Labels) -> Iterator[Steps]:
     """A blank next state is left for the caller, which knows whether the step terminates."""
-    numbers = {role: Numbers(table, roles[role]) for role in ("reward", "step") if role in roles}
+    numbers = {"reward": Numbers(table, roles["reward"])}
+    if "step" in roles:
+        advice = f", or go by row order with {ignoring('step')}"
+        numbers["step"] = Numbers(table, roles["step"], advice=advice)
 
     def convert(job: tuple[str, np.ndarray, Any]) -> Any:
         role, rows, column = job

@@ -53,10 +53,15 @@ class ArrowTable(Table):
 
 
 def _plain(column: Any) -> Any:
-    """The column without dictionary or view encodings, which few Arrow functions take."""
+    """The column as a type that Arrow's functions take."""
     pa = library("pyarrow")
     if pa.types.is_dictionary(column.type):
         return _plain(column.dictionary).take(column.indices)
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        cells = [cell if cell is None else str(cell) for cell in column.to_pylist()]
+        return pa.array(cells, pa.string())
+    if column.type == pa.float16():
+        return column.cast(pa.float32())
     text = (pa.string_view(), pa.large_string(), pa.null())
     return column.cast(pa.string()) if column.type in text else column
 

@@ -9,7 +9,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fastrl.storage.extra import database, library
 from fastrl.storage.table import BATCH_ROWS, Batch, Table
 
 _DELIMITERS = ",;\t|"
+_SPACES = " \t\r\n"
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 2**20
 _FARTHEST_LINE = 10**6  # finding a row's line reads the file again, in Python
@@ -65,6 +66,30 @@ class TextTable(Table):
 
     def batches(self, positions: list[int]) -> Iterator[Batch]:
         duckdb, pa = library("duckdb"), library("pyarrow")
+        first, lenient = 0, False
+        while True:
+            try:
+                for batch in self._scan(positions, first, lenient):
+                    *columns, blank = batch.columns
+                    rows, first = np.arange(first, first + len(batch)), first + len(batch)
+                    if blank.true_count:
+                        kept = ~blank.to_numpy(zero_copy_only=False)
+                        rows, columns = rows[kept], [column.filter(kept) for column in columns]
+                    if len(rows):
+                        yield Batch(rows, columns)
+                return
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
+                line = re.search("Original Line: (.*)", str(error))
+                if lenient or not line or line[1].strip(_SPACES + self.delimiter):
+                    raise ValueError(self._explain(str(error))) from None
+                lenient = True
+
+    def _scan(self, positions: list[int], first: int, lenient: bool) -> Iterator[Any]:
+        """The columns from row ``first`` on, and whether each row is blank.
+
+        DuckDB takes a line of spaces for a short row. A ``lenient`` scan sets such faults aside,
+        and at its end reports the first that is not a blank line.
+        """
         names = [f"c{position}" for position in range(len(self.header))]
         picked = ", ".join(names[position] for position in positions)
         path = glob.escape(str(self._path.absolute())).replace("'", "''")
@@ -73,22 +98,18 @@ class TextTable(Table):
                 '{path}', columns = {dict.fromkeys(names, "VARCHAR")}, skip = {self._header_line},
                 delim = '{self.delimiter}', compression = '{"gzip" if self._zipped else "none"}',
                 quote = '"', escape = '"', comment = '', header = false, auto_detect = false,
-                hive_partitioning = false, buffer_size = {2**22}
-            )"""
-        first = 0
-        try:
-            with database() as connection:
-                connection.execute("set streaming_buffer_size = '16MB'")
-                for batch in connection.sql(query).to_arrow_reader(BATCH_ROWS):
-                    *columns, blank = batch.columns
-                    rows, first = np.arange(first, first + len(batch)), first + len(batch)
-                    if blank.true_count:
-                        kept = ~blank.to_numpy(zero_copy_only=False)
-                        rows, columns = rows[kept], [column.filter(kept) for column in columns]
-                    if len(rows):
-                        yield Batch(rows, columns)
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            raise ValueError(self._explain(str(error))) from None
+                hive_partitioning = false, buffer_size = {2**22}, store_rejects = {lenient}
+            ) {f"offset {first}" if first else ""}"""
+        with database() as connection:
+            connection.execute("set streaming_buffer_size = '16MB'")
+            yield from connection.sql(query).to_arrow_reader(BATCH_ROWS)
+            if lenient:
+                faults = (
+                    "select line, error_message from reject_errors where trim(csv_line, ?) != ''"
+                )
+                blank = _SPACES + self.delimiter
+                if fault := connection.execute(f"{faults} order by all", [blank]).fetchone():
+                    raise ValueError(self._explain(f"Error on Line: {fault[0]}. {fault[1]}"))
 
     def _explain(self, message: str) -> str:
         """DuckDB's complaint, without its advice on options that our users cannot set."""
@@ -118,6 +139,7 @@ class TextTable(Table):
             reader = csv.reader(
                 itertools.islice(file, self._header_line, _FARTHEST_LINE), delimiter=self.delimiter
             )
-            if next(itertools.islice(filter(None, reader), row, None), None):
+            rows = (c for c in reader if len(c) >= len(self.header) or "".join(c).strip())
+            if next(itertools.islice(rows, row, None), None):
                 return f"row {row + 1} (line {self._header_line + reader.line_num})"
         return f"row {row + 1}"
