@@ -20,6 +20,7 @@ def write_log(path: str | os.PathLike, rows: int) -> None:
             (i % {EPISODE_STEPS} = {EPISODE_STEPS - 1})::integer as terminated
         from range({int(rows)}) numbers(i)"""
     with duckdb.connect() as connection:
+        connection.execute("set enable_progress_bar = false")
         connection.sql(steps).write_csv(os.fspath(path))
 
 
@@ -28,6 +29,7 @@ def duckdb_baseline(path: str | os.PathLike) -> dict[str, Any]:
     import duckdb
 
     with duckdb.connect() as connection:
+        connection.execute("set enable_progress_bar = false")
         outcome = "state, action, next_state, terminated"
         moments = "count(*) as n, avg(reward), var_pop(reward), min(reward), max(reward)"
         log = connection.read_csv(os.fspath(path))

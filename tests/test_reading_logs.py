@@ -68,6 +68,12 @@ def test_long_and_numerous_labels():
     assert [half.total for half in log.halves] == [size // 2] * 2
 
 
+def test_continuous_columns_are_refused():
+    values = np.random.default_rng(0).random(200_000)
+    with pytest.raises(ValueError, match="bin any that are continuous"):
+        fr.read_log(dict.fromkeys(("s", "a", "r", "next_state"), values))
+
+
 def test_truncation_is_not_termination_and_termination_wins(tmp_path):
     text = "obs,action,reward,next_obs,terminated,truncated a,x,1,b,0,1 b,x,1,c,1,1 c,x,1,a,0,0"
     counts = read(tmp_path, text).counts

@@ -16,6 +16,7 @@ from fastrl.storage.table import Table
 
 _REQUIRED = "state", "action", "reward"
 _OPTIONAL = "next_state", *FLAGS, "episode", "step"
+_PAIR_BYTES = 3 * 40  # both halves, and their sum
 _COUNTED = "state", "action", "reward", "next_state", "terminated"
 
 
@@ -68,6 +69,11 @@ def _count(
     halves, unfinished = (_Half(), _Half()), 0
     try:
         for steps in episodes.transitions(batches):
+            checks.require_memory(
+                _PAIR_BYTES * len(states) * len(actions),
+                f"counting the {len(states):,} states and {len(actions):,} actions of {table.name}",
+                "check the columns, and bin any that are continuous",
+            )
             second, known = steps["second"], steps["next_state"] != BLANK
             unfinished += len(known) - int(np.count_nonzero(known))
             jobs = [
