@@ -69,8 +69,21 @@ def test_solve_writes_the_policy(cli, tmp_path):
 
 
 def test_bounds(cli):
-    assert cli(*["bounds", "effective-horizon", "--discount", ".99", "--eps", ".01"]).stdout == "922\n"
-    arguments = ["bounds", "hoeffding_radius", "--n", "100", "--k", "10", "--delta", ".05", "--one-sided", "--json"]
+    assert (
+        cli(*["bounds", "effective-horizon", "--discount", ".99", "--eps", ".01"]).stdout == "922\n"
+    )
+    arguments = [
+        "bounds",
+        "hoeffding_radius",
+        "--n",
+        "100",
+        "--k",
+        "10",
+        "--delta",
+        ".05",
+        "--one-sided",
+        "--json",
+    ]
     assert json.loads(cli(*arguments).stdout)["value"] == pytest.approx(0.162762, abs=1e-6)
 
 
@@ -121,7 +134,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_ctrl_c_ends_a_run_that_shows_progress():
-    code = "import fastrl as fr; fr.learn(fr.envs.river_swim(), fr.UCBVI(), 1e12, seeds=16, progress=True)"
+    code = "from fastrl import *; learn(envs.river_swim(), UCBVI(), 1e12, seeds=16, progress=True)"
     env = os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm"}
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, env=env) as process:
         try:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from fastrl.kernels.machine import signed
 from fastrl.kernels.backup import action_value
+from fastrl.kernels.machine import signed
 from fastrl.kernels.rows import Rows
 from fastrl.kernels.sampling import Arrays, draw, reward_of
 

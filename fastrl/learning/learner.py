@@ -154,7 +154,9 @@ class Learner:
         counts = Counts(S, A, stages=self.horizon if self._problem.staged else None)
         if self._places:
             row, successor = np.array(list(self._places)).T
-            count = tally.counts[tally.pattern.begin[row] + np.array(list(self._places.values())), 0]
+            count = tally.counts[
+                tally.pattern.begin[row] + np.array(list(self._places.values())), 0
+            ]
             states, ends = np.array(list(self._numbers)), successor == S
             given = (row // (S * A) * S + states[row // A % S]) * A + row % A
             counts.add_table(given, states[np.where(ends, 0, successor)], ends, count)

@@ -5,15 +5,15 @@ import math
 import types
 from collections import namedtuple
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
 
 from fastrl.fingerprint import fingerprint
-from fastrl.kernels.machine import signed
 from fastrl.kernels.jit import Compiled, inline
 from fastrl.kernels.lanes import LaneArray, Lanes, Span, first_of, maximum, sqrt, where
+from fastrl.kernels.machine import signed
 from fastrl.learning.parts import estimate, moments, put, tabled_q
 from fastrl.learning.problem import Problem
 from fastrl.learning.tables import EPISODE, Tables
@@ -36,7 +36,7 @@ class Context(NamedTuple):
 
 
 # A bonus that compiles on this changes only when its count does, and is kept in a table.
-_SteadyContext: Any = namedtuple("_SteadyContext", Context._fields[:-2])  # type: ignore[misc]
+_SteadyContext = cast(Any, namedtuple("_SteadyContext", Context._fields[:-2]))
 _EXAMPLE = Context(1.0, 0, 0, 0, 1.0, 1, 1, 1, 0.05, 1, 0.0)
 
 

@@ -261,8 +261,8 @@ class Counts:
             state_labels=states[1],
             action_labels=actions[1],
         )
-        both._absorb(self, np.arange(self.n_states), np.arange(self.n_actions))
-        both._absorb(other, states[2], actions[2])
+        both.absorb(self, np.arange(self.n_states), np.arange(self.n_actions))
+        both.absorb(other, states[2], actions[2])
         if self.names == other.names:
             mine, theirs = self.task or other.task, other.task or self.task
             both.task = {k: v for k, v in mine.items() if np.array_equal(v, theirs.get(k, np.nan))}
@@ -272,10 +272,10 @@ class Counts:
         """The same counts, summed over stages."""
         labels: Any = {"state_labels": self.state_labels, "action_labels": self.action_labels}
         pooled = Counts(self.n_states, self.n_actions, **labels)
-        pooled._absorb(self, np.arange(self.n_states), np.arange(self.n_actions))
+        pooled.absorb(self, np.arange(self.n_states), np.arange(self.n_actions))
         return pooled
 
-    def _absorb(self, other: "Counts", states: np.ndarray, actions: np.ndarray) -> None:
+    def absorb(self, other: "Counts", states: np.ndarray, actions: np.ndarray) -> None:
         """Add ``other``, whose state i and action j are ``states[i]`` and ``actions[j]`` here."""
 
         def moved(row: np.ndarray) -> np.ndarray:

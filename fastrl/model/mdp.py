@@ -237,7 +237,9 @@ class MDP:
     def replace(self, **task: Any) -> "MDP":
         """The same model with another task. Naming horizon or discount alone clears the other."""
         old = self.task
-        new = read_task(overriding(self.keywords(), task), self.n_states, self.n_actions, self.stages)
+        new = read_task(
+            overriding(self.keywords(), task), self.n_states, self.n_actions, self.stages
+        )
         allowed = True if new.available is None else new.available
         if (old.terminal & ~new.terminal).any() or (
             old.available is not None and (allowed & ~old.available).any()
@@ -257,7 +259,10 @@ class MDP:
 
         rows, S = self.rows, self.n_states
         index_type = np.int32 if max(len(rows.successor), len(rows.reward)) < 2**31 else np.int64
-        entries = rows.probability.copy(), *(x.astype(index_type) for x in (rows.successor, rows.indptr))
+        entries = (
+            rows.probability.copy(),
+            *(x.astype(index_type) for x in (rows.successor, rows.indptr)),
+        )
         P = sp.csr_array(entries, shape=(len(rows.reward), S + rows.terminates))
         P = P[:, :S] if rows.terminates else P
         P.sum_duplicates()

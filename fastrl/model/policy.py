@@ -40,7 +40,9 @@ def _actions(mdp: MDP, given: np.ndarray) -> np.ndarray:
     given = _idle_to_zero(mdp, given)
     # Clipping keeps a huge action from wrapping round to a valid one.
     small = given.dtype.itemsize < 8
-    actions = np.require(given if small else given.astype(np.int64).clip(-1, 2**31 - 1), "i4", ["C", "W"])
+    actions = np.require(
+        given if small else given.astype(np.int64).clip(-1, 2**31 - 1), "i4", ["C", "W"]
+    )
     faults = over_range(first_unavailable, (mdp.rows, actions), mdp.n_states, actions.size)
     if cells := [cell for cell in faults if cell >= 0]:
         names, action = mdp.task.names, int(given.flat[min(cells)])

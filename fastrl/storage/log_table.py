@@ -115,7 +115,7 @@ class _Half:
         self._counts.update(*(steps[role].take(rows) for role in _COUNTED))
 
     def _move(self, counts: Counts, states: np.ndarray, actions: np.ndarray) -> None:
-        counts._absorb(self._counts, states, actions)
+        counts.absorb(self._counts, states, actions)
         self._counts = counts
 
     def labelled(self, states: tuple[Any, np.ndarray], actions: tuple[Any, np.ndarray]) -> Counts:
