@@ -20,8 +20,9 @@ _HOMES = {
     ),
     "offline": ("Log", "OfflineSolution", "solve_offline"),
     "storage": ("load", "read_log", "read_mdp", "save"),
-    "studies": ("Study", "scale"),
+    "studies": ("Study",),
     "report": ("plot",),
+    "report.scaling": ("scale",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = [*_MODULES, *_HOME_OF]
@@ -34,9 +35,10 @@ if TYPE_CHECKING:
     from fastrl.offline import *  # noqa: F403
     from fastrl.planning import *  # noqa: F403
     from fastrl.report import plot  # noqa: F401
+    from fastrl.report.scaling import scale  # noqa: F401
     from fastrl.simulation import rollout, sample  # noqa: F401
     from fastrl.storage import *  # noqa: F403
-    from fastrl.studies import Study, scale  # noqa: F401
+    from fastrl.studies import Study  # noqa: F401
 else:
 
     def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ import click
 from fastrl import __version__
 from fastrl.cli.bounds import bounds
 from fastrl.cli.run import run
+from fastrl.cli.scale import plot, scale
 from fastrl.cli.solve import solve
 
 
@@ -23,7 +24,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error) or type(error).__name__) from None
 
 
-@click.group(cls=_Commands, commands=[run, solve, bounds])
+@click.group(cls=_Commands, commands=[run, solve, scale, plot, bounds])
 @click.version_option(__version__, prog_name="fastrl")
 def commands() -> None:
     """Tabular, model-based reinforcement learning on a compiled core."""
