@@ -40,13 +40,16 @@ def draw_scaling(study: Study, ax: Any, quantity: str = "regret", named: bool = 
             hollow = True
     if hollow:
         ax.plot([], [], "o", color="0.3", mfc="white", label="hollow: regret has not bent")
-    if not any(getattr(size, quantity) > 0 for size in study.sizes):
+    if means := [value for size in study.sizes if (value := getattr(size, quantity)) > 0]:
+        bottom, top = ax.dataLim.intervaly  # one very wide band must not flatten the lines
+        ax.set_ylim(max(bottom, min(means) / 3) / 1.2, min(top, max(means) * 3) * 1.2)
+    else:
         ax.set_ylim(1, 10)
         ax.text(0.5, 0.5, "no regret at any size", ha="center", transform=ax.transAxes)
     units = " or ".join(sorted({size.unit for size in study.sizes}))
     names = {
         "regret": f"regret after {study.episodes[-1]:,} {units}",
-        "throughput": f"{units} a second, on one thread",
+        "throughput": f"{units}/s on one thread",
         "memory": "bytes for the model and one run",
     }
     ticks = sorted({size.states for size in study.sizes})
@@ -54,7 +57,7 @@ def draw_scaling(study: Study, ax: Any, quantity: str = "regret", named: bool = 
     _log_axes(ax, "states S", names[quantity])
     ax.set_xticks(ticks := ticks[:: math.ceil(len(ticks) / _MOST_NAMED)], map(str, ticks))
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small")
+        ax.legend(edgecolor="none", fontsize="small")
     return ax
 
 
@@ -117,7 +120,7 @@ def _curves_figure(study: Study) -> Figure:
             ax.set(xlim=(1, study.episodes[-1] + 1), ylim=(1, 10))
         _log_axes(ax, points[0].size.unit, "cumulative regret")
         ax.set_title(literal(label(series)), fontsize="medium")
-        ax.legend(frameon=False, fontsize="small", loc="upper left")
+        ax.legend(frameon=False, fontsize="small", loc="lower right")
     if len(shown) < len(study.series):
         figure.suptitle(f"the first {len(shown)} of {len(study.series)}; curves.csv has all")
     return figure

@@ -22,12 +22,13 @@ class _Sizing(NamedTuple):
 
 
 _GARNET_STATES = (16, 32, 64, 128, 256, 512)
+# Past these sizes, the horizon cuts a river or a grid short and regret falls again.
 _SIZINGS = {
     "garnet": _Sizing("states", False, _GARNET_STATES),
-    "river-swim": _Sizing("states", False, (3, 4, 5, 6, 8)),  # longer ones outlast the horizon
+    "river-swim": _Sizing("states", False, (3, 4, 5, 6)),
     "combination-lock": _Sizing("horizon", False, (4, 8, 16, 32, 64)),
     "deep-sea": _Sizing("size", True, (16, 36, 64, 144, 256)),
-    "gridworld": _Sizing("layout", True, (9, 16, 36, 64, 100)),
+    "gridworld": _Sizing("layout", True, (4, 9, 16, 25, 36)),
 }
 
 
