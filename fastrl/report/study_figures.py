@@ -21,15 +21,15 @@ _MOST_CURVE_PANELS = 12
 _MOST_NAMED = 8  # ticks on an axis, or sizes in a legend
 
 
-def draw_scaling(study: Study, ax: Any, quantity: str = "regret", named: bool = True) -> Any:
-    """``quantity`` against the states. The legend gives exponents and, if ``named``, agents."""
+def draw_scaling(study: Study, ax: Any, quantity: str = "regret", alone: bool = True) -> Any:
+    """``quantity`` against the states. If not ``alone``, its figure names the lines."""
     fits = {(f.agent, f.actions, f.horizon): f for f in study.fits if f.quantity == quantity}
     hollow = False
     for number, (series, points) in enumerate(study.series.items()):
         sizes, fit = [point.size for point in points], fits.get(series)
         states, values = _column(sizes, "states"), _column(sizes, quantity)
         values[values <= 0] = math.nan  # a log axis has no place for them
-        text = [literal(label(series))] * named + [_exponent(fit)] * (fit is not None)
+        text = [literal(label(series))] * alone + [_exponent(fit)] * (fit is not None)
         ax.plot(states, values, **_style(number), label=": ".join(text))
         if quantity != "memory":
             low, high = _column(sizes, f"{quantity}_low"), _column(sizes, f"{quantity}_high")
@@ -57,7 +57,8 @@ def draw_scaling(study: Study, ax: Any, quantity: str = "regret", named: bool = 
     _log_axes(ax, "states S", names[quantity])
     ax.set_xticks(ticks := ticks[:: math.ceil(len(ticks) / _MOST_NAMED)], map(str, ticks))
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(edgecolor="none", fontsize="small")
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18)}
+        ax.legend(frameon=False, fontsize="small", **({} if alone else below))
     return ax
 
 
@@ -89,10 +90,10 @@ def _log_axes(ax: Any, x: str, y: str) -> None:
 
 def _scaling_figure(study: Study) -> Figure:
     lines = len(study.series)
-    figure = Figure(figsize=(11, 3.7 + 0.2 * math.ceil(lines / 2)), layout="constrained")
+    figure = Figure(figsize=(11, 3.9 + 0.3 * lines), layout="constrained")
     axes = figure.subplots(1, 3)
     for ax, quantity in zip(axes, ("regret", "throughput", "memory"), strict=True):
-        draw_scaling(study, ax, quantity, named=False)
+        draw_scaling(study, ax, quantity, alone=False)
     names = [literal(label(series)) for series in study.series]
     figure.legend(
         axes[2].lines, names, loc="outside lower center", ncols=min(lines, 2), frameon=False

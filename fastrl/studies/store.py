@@ -29,6 +29,7 @@ _TABLES = (
     "checksum INTEGER, UNIQUE (cell, seed))",
 )
 _READER_WAIT_SECONDS = 120
+_REST_SECONDS = 0.02  # between transactions, or tiny runs would each pay for their own
 
 
 class Store:
@@ -172,6 +173,7 @@ class Store:
                     if batch := waiting[:]:
                         self._add(batch)
                         del waiting[: len(batch)]
+                        closing.wait(_REST_SECONDS)
             except Exception as error:
                 errors.append(error)
 
