@@ -5,7 +5,7 @@ import time
 import pytest
 from report import Result, publish
 
-_SECONDS_EACH = 1.0
+_SECONDS_EACH = 0.7
 _results = []
 
 
@@ -23,20 +23,20 @@ def _seconds(call):
 def race(benchmark):
     """``race(group, case, (call, amount), {rival: (call, amount)}, target=...)``.
 
-    Rates are amounts over the shortest time, after one untimed call. Rounds alternate between
-    fastrl and its rivals, so that a noisy spell touches both. The fastest rival counts.
+    Rates are amounts over the shortest time, so compiling does not count. Rounds alternate
+    between fastrl and its rivals, so that a noisy spell touches both. The fastest rival counts.
     """
 
     def run(group, case, ours, rivals, *, unit, target=1.0, traffic=None):
-        first = [_seconds(call) for call, _ in (ours, *rivals.values())]
-        rounds = int(min(200, max(3, _SECONDS_EACH / min(first[0], _seconds(ours[0])))))
+        ours[0]()
+        rounds = int(min(200, max(2, _SECONDS_EACH / _seconds(ours[0]))))
         times = {name: [] for name in rivals}
 
         def time_rivals():
             for name, (call, _) in rivals.items():
-                if len(times[name]) < 2 or sum(times[name]) < _SECONDS_EACH:
+                if len(times[name]) < 2 or sum(times[name][1:]) < _SECONDS_EACH:
                     times[name].append(_seconds(call))
-            if first[0] < 0.05:
+            if rounds > 20:
                 ours[0]()  # the rivals have just emptied the caches
 
         benchmark.pedantic(ours[0], setup=time_rivals, rounds=rounds)
