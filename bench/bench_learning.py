@@ -10,9 +10,12 @@ from baselines import garnet
 from numpy.testing import assert_allclose
 
 import fastrl as fr
+from fastrl.kernels.threads import parallel_map, thread_count
+from fastrl.learning.runner import blocks_of, lay_out, new_job
 
-# Long enough that planning covers nearly every state, which is when it costs the most.
-EPISODES = {10: 50_000, 100: 8_000, 1000: 3_000, 10_000: 1_500}
+# Up to S=1,000, planning soon covers nearly every state. At S=10,000 most states still have an
+# untried action and cost nothing, so `test_steady_state` times that size once none has.
+EPISODES = {10: 50_000, 100: 8_000, 1000: 3_000, 10_000: 1_000}
 TARGETS = {10: 4, 100: 7, 1000: 5, 10_000: 3}
 UNCLIPPED = fr.UCBVI(scale=0.02)
 
@@ -35,6 +38,25 @@ def test_ucbvi(race, seeds, S, scale):
     ours = learning(model, fr.UCBVI(scale=scale), EPISODES[S], seeds)
     target = TARGETS[S] if seeds > 1 else 1
     race(group, f"S={S:,}, scale={scale}", ours, loops(model), unit="episodes", target=target)
+
+
+@pytest.mark.parametrize("seeds", [16, 1])
+def test_steady_state(race, seeds):
+    """The episode loop alone, told to back up every state."""
+    model, episodes = garnet(10_000), 60
+    job = new_job(fr.MDP.from_sparse(*model, horizon=20), UNCLIPPED, episodes)
+    job.start(None)
+    lanes = lay_out(job, seeds, thread_count(None)).lanes
+    blocks = [job.block(some, lanes) for some in blocks_of(list(range(seeds)), lanes)]
+    for block in blocks:
+        block.tables.plan.awake[:] = 2**64 - 1
+        block.tables.model.weight[:] = 0.1  # untouched pages would all be one page, and cached
+    ours = (
+        lambda: parallel_map(lambda block: block.play(None, 0, 0, episodes), blocks),
+        seeds * episodes,
+    )
+    group, target = f"UCB-VI, {seeds} seed" + "s" * (seeds > 1), 3 if seeds > 1 else 1
+    race(group, "S=10,000, every state planned", ours, loops(model), unit="episodes", target=target)
 
 
 @pytest.mark.skipif(not peers.has("jax"), reason="a peer")

@@ -83,3 +83,16 @@ def first_unavailable(rows: Rows, actions: np.ndarray, first: int, last: int) ->
             if not 0 <= action < A or rows.reward[index((first_cell + s) * A + action)] == -np.inf:
                 return h * S + s
     return -1
+
+
+@kernel
+def pick_rows(
+    rows: Rows, picked: np.ndarray, shares: np.ndarray, successor: np.ndarray, weight: np.ndarray
+) -> None:
+    """Copy the outcomes of the ``picked`` rows end to end, scaling each row by its share."""
+    at = index(0)
+    for i in range(len(picked)):
+        slot, end = index(rows.indptr[picked[i]]), index(rows.indptr[picked[i] + 1])
+        while slot < end:
+            successor[at], weight[at] = rows.successor[slot], rows.probability[slot] * shares[i]
+            slot, at = opaque(slot + ONE), at + ONE

@@ -30,7 +30,6 @@ class Agent:
 
     kind: ClassVar[str]
     episodic: ClassVar[bool] = True
-    widest: ClassVar[int] = max(WIDTHS)
     imagines: ClassVar[bool] = False  # whether it plans with successors that it never saw
 
     def __post_init__(self) -> None:
@@ -74,6 +73,11 @@ class Agent:
     def tiles(self) -> bool:
         """Whether its ``q`` can take several rows at once."""
         return not self.imagines
+
+    @property
+    def widest(self) -> int:
+        """The most runs to put side by side."""
+        return max(WIDTHS)
 
     @property
     def effort(self) -> float:

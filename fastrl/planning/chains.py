@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastrl.kernels.backup import Policy
-from fastrl.kernels.rows import EPSILON, Rows
+from fastrl.kernels.rows import EPSILON, Rows, pick_rows
 
 _DENSE_STATES = 150
 _MOST_KRYLOV_STEPS = 2000
@@ -22,26 +22,21 @@ def matrix(rows: Rows) -> Any:
 
 def induced(rows: Rows, policy: Policy) -> Rows:
     """The model with one action, which is to follow a stationary policy."""
-    S = rows.n_states
+    S, A = rows.n_states, rows.n_actions
     if policy.actions.size:
-        picked, shares = np.arange(S) * rows.n_actions + policy.actions[0], np.ones(S)
-        per_state = np.arange(S + 1)
+        picked, shares = np.arange(0, S * A, A) + policy.actions[0], np.ones(S)
     else:
         picked = np.flatnonzero(policy.probabilities[0])
         shares = policy.probabilities[0, picked]
-        per_state = np.searchsorted(picked, np.arange(S + 1) * rows.n_actions)
-    begin = rows.indptr[picked].astype(np.int64)
-    lengths = rows.indptr[picked + 1] - begin
-    ends = np.concatenate([[0], lengths.cumsum()])
-    slots = np.repeat(begin - ends[:-1], lengths) + np.arange(ends[-1])
-    return rows._replace(
-        n_actions=1,
-        ordered=rows.ordered and len(picked) == S,
-        indptr=ends[per_state].astype(np.uint32),
-        successor=rows.successor[slots],
-        probability=rows.probability[slots] * np.repeat(shares, lengths),
-        reward=np.add.reduceat(rows.reward[picked] * shares, per_state[:-1]),
-    )
+    indptr, reward = np.zeros(len(picked) + 1, np.uint32), rows.reward[picked] * shares
+    np.cumsum(rows.indptr[1:][picked] - rows.indptr[picked], out=indptr[1:])
+    successor, probability = np.empty(indptr[-1], np.uint32), np.empty(indptr[-1])
+    pick_rows(rows, picked, shares, successor, probability)
+    if mixed := len(picked) > S:
+        firsts = np.searchsorted(picked, np.arange(S + 1) * A)
+        indptr, reward = indptr[firsts], np.add.reduceat(reward, firsts[:-1])
+    traits = rows.discount, rows.terminates, rows.ordered and not mixed
+    return Rows(S, 1, 1, *traits, indptr, successor, probability, reward)
 
 
 def following(rows: Rows, actions: np.ndarray) -> Rows:

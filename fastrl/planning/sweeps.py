@@ -3,10 +3,12 @@
 import numpy as np
 
 from fastrl.kernels import backup
+from fastrl.kernels.jit import Compiled
 from fastrl.kernels.rows import EPSILON, Rows
 from fastrl.kernels.threads import over_stages, split
+from fastrl.planning.chains import induced
 
-_NO_ACTIONS = np.empty((0, 0), np.int32)
+_CACHED_WORK = 50_000
 
 
 def backup_rounding(longest_row: int) -> float:
@@ -40,19 +42,21 @@ class Sweeps:
         return min(lowest), max(highest)
 
     def improve(self, count: int, policy: np.ndarray, bonus: backup.Bonus | None = None) -> None:
-        self._run(
-            backup.improve, count, (bonus, self.V, policy, self.lead, self.changes), self.work
-        )
+        args = self.rows, bonus, self.V, policy, self.lead, self.changes
+        self._run(backup.improve, args, count, self.pieces, self.work)
 
     def follow(self, count: int, policy: backup.Policy) -> None:
-        actions, shares = policy
-        args = (_NO_ACTIONS, shares) if shares.size else (actions, None)
-        work = self.work if shares.size else self.work // self.rows.n_actions + self.rows.n_states
-        self._run(backup.follow, count, (*args, self.V), work)
+        rows, (actions, shares), work = self.rows, policy, self.work
+        if actions.size:
+            work = work // rows.n_actions + rows.n_states
+            if len(actions) == 1 and rows.n_actions > 1 and count > 8 and self.work > _CACHED_WORK:
+                # Packed together, the policy's rows take a fraction of the cache.
+                rows, actions = induced(rows, policy), np.zeros_like(actions)
+        args = rows, actions, shares if shares.size else None, self.V
+        self._run(backup.follow, args, count, split(rows.n_states, work, self.threads), work)
         self.forget_leads()
 
-    def _run(self, function: object, count: int, args: tuple, work: int) -> None:
+    def _run(self, function: Compiled, args: tuple, count: int, pieces: list, work: int) -> None:
         stages = range(self.stage - 1, self.stage - 1 - count, -1)
-        pieces = self.pieces if work == self.work else split(self.rows.n_states, work, self.threads)
-        over_stages(function, (self.rows, *args), stages, pieces, work, self.threads)  # type: ignore[arg-type]
+        over_stages(function, args, stages, pieces, work, self.threads)
         self.stage -= count

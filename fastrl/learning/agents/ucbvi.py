@@ -68,6 +68,11 @@ class UCBVI(ModelBased):
         return not callable(self.bonus) or user_bonus.compiled(self.bonus).steady
 
     @property
+    def widest(self) -> int:
+        # Doubling runs ask to plan at different times, and all the lanes pay for each plan.
+        return 4 if self.replan == "doubling" else super().widest
+
+    @property
     def effort(self) -> float:
         return 10.0 if not self.tiles else 2.5 if self.bonus not in BONUSES[:3] else 1.0
 
