@@ -21,6 +21,7 @@ def main(samples=tuple(10**k for k in range(11)), repeats=200):
     ax.plot(samples, measured, "o-", label="measured, 95th percentile")
     ax.set(xscale="log", xlabel="samples of each pair", ylabel="policy loss")
     ax.set_yscale("symlog", linthresh=1e-6)
+    ax.set_ylim(-3e-7, 1e4)
     ax.legend()
     plt.savefig("pac.png", dpi=110)
     return measured, bound

@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.kernels.jit import inline, kernel
-from fastrl.kernels.machine import ONE, dense_dot, index, opaque, select, signed
+from fastrl.kernels.machine import (
+    ONE,
+    dense_dot,
+    four_at,
+    index,
+    multiply_add,
+    opaque,
+    select,
+    signed,
+)
 from fastrl.kernels.rows import Rows
 
 _TWO, _THREE, _FOUR = index(2), index(3), index(4)
@@ -43,17 +52,15 @@ def action_value(rows: Rows, row: int, later: np.ndarray) -> float:
         if end - slot >= _LONG_ROW and end - slot == index(rows.n_states) and rows.ordered:
             total, slot = dense_dot(p, slot, later, rows.n_states), end
         while slot + _FOUR <= end:
-            total += (
-                p[slot] * later[successor[slot]] + p[slot + ONE] * later[successor[slot + ONE]]
-            ) + (
-                p[slot + _TWO] * later[successor[slot + _TWO]]
-                + p[slot + _THREE] * later[successor[slot + _THREE]]
-            )
+            a, b, c, d = four_at(successor, slot)
+            some = multiply_add(p[slot], later[a], p[slot + ONE] * later[b])
+            some = multiply_add(p[slot + _TWO], later[c], some)
+            total += multiply_add(p[slot + _THREE], later[d], some)
             slot = opaque(slot + _FOUR)
     while slot < end:
-        total += p[slot] * later[successor[slot]]
+        total = multiply_add(p[slot], later[successor[slot]], total)
         slot = opaque(slot + ONE)
-    return rows.reward[index(row)] + rows.discount * total
+    return multiply_add(rows.discount, total, rows.reward[index(row)])
 
 
 @kernel

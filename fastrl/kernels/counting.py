@@ -85,11 +85,15 @@ def run_lengths(keys: np.ndarray, distinct: np.ndarray, counts: np.ndarray) -> i
 
 
 @kernel
-def pool_rewards(rows: np.ndarray, groups: np.ndarray, moments: np.ndarray) -> None:
-    """Add the moments ``groups[i]`` to row ``rows[i]``."""
+def pool_rewards(
+    rows: np.ndarray, count: np.ndarray, mean: np.ndarray, rest: tuple | None, moments: np.ndarray
+) -> None:
+    """Add group i of rewards to row ``rows[i]``. Without the other moments, each is constant."""
     for i in range(len(rows)):
-        g = groups[i]
-        _pool(moments[rows[i]], g[VISITS], g[MEAN], g[SQUARES], g[LEAST], g[MOST])
+        if rest is None:
+            _pool(moments[rows[i]], count[i], mean[i], 0.0, mean[i], mean[i])
+        else:
+            _pool(moments[rows[i]], count[i], mean[i], rest[0][i], rest[1][i], rest[2][i])
 
 
 @kernel

@@ -11,7 +11,6 @@ keeps the vector unit busy when the lanes alone are few.
 """
 
 import operator
-import platform
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -31,7 +30,7 @@ from numba.extending import (
     unbox,
 )
 
-from fastrl.kernels.machine import load_packed
+from fastrl.kernels.machine import call_llvm, emit_fma, load_packed
 
 WIDTHS = (1, 2, 4, 8)
 _CACHE_LINE = 64
@@ -263,13 +262,6 @@ def _function(arity: int, result: Any = _Vector) -> Callable[[Any], Callable[...
     return lambda emit: _define(emit, arity, emit, result)
 
 
-def _call_llvm(builder: Any, name: str, *args: Any) -> Any:
-    vector = args[0].type
-    kind = ir.FunctionType(vector, [vector] * len(args))
-    name = f"llvm.{name}.v{vector.count}f64"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
-
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _operator in (getattr(operator, _name), getattr(operator, "i" + _name)):
         _define(_operator, 2, lambda _, builder, a, b, op=_instruction: getattr(builder, op)(a, b))
@@ -290,11 +282,8 @@ def splat(context: Any, builder: Any, like: Any, value: Any) -> Any:
 
 @_function(3)
 def fma(context: Any, builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a * b + c``, fused at every width or, on an x86 without the instruction, at none."""
-    features = context.codegen().magic_tuple()[2].split(",")
-    if "+fma" in features or platform.machine().lower() not in ("x86_64", "amd64"):
-        return _call_llvm(builder, "fma", a, b, c)
-    return builder.fadd(builder.fmul(a, b), c)
+    """``a * b + c``, rounded the same way at every width."""
+    return emit_fma(context, builder, a, b, c)
 
 
 @_function(2)
@@ -317,12 +306,12 @@ def where(context: Any, builder: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @_function(1)
 def sqrt(context: Any, builder: Any, x: Any) -> Any:
-    return _call_llvm(builder, "sqrt", x)
+    return call_llvm(builder, "sqrt", x)
 
 
 @_function(1)
 def absolute(context: Any, builder: Any, x: Any) -> Any:
-    return _call_llvm(builder, "fabs", x)
+    return call_llvm(builder, "fabs", x)
 
 
 @_function(1, lambda _: types.boolean)

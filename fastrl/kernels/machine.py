@@ -1,5 +1,6 @@
 """Single machine instructions that Numba has no name for."""
 
+import platform
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,44 @@ def load_packed(builder: Any, address: Any, count: int) -> list[Any]:
         shifted = (builder.lshr(packed, word(bits * i)) for i in range(together))
         values += [builder.and_(value, word(2**bits - 1)) for value in shifted]
     return values
+
+
+def call_llvm(builder: Any, name: str, *args: Any) -> Any:
+    """Emit one of LLVM's functions on floats, or on vectors of them."""
+    kind = args[0].type
+    name = f"llvm.{name}.{f'v{kind.count}' if isinstance(kind, ir.VectorType) else ''}f64"
+    signature = ir.FunctionType(kind, [kind] * len(args))
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def emit_fma(context: Any, builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c``, fused everywhere or, on an x86 without the instruction, nowhere."""
+    features = context.codegen().magic_tuple()[2].split(",")
+    if "+fma" in features or platform.machine().lower() not in ("x86_64", "amd64"):
+        return call_llvm(builder, "fma", a, b, c)
+    return builder.fadd(builder.fmul(a, b), c)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    kind = types.float64
+    return kind(kind, kind, kind), lambda context, builder, _, args: emit_fma(
+        context, builder, *args
+    )
+
+
+@intrinsic
+def four_at(_: Any, array: Any, position: Any) -> Any:
+    """``array[position : position + 4]`` of unsigned integers, as a tuple."""
+    kind = types.UniTuple(types.uint64, 4)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return context.make_tuple(
+            builder, kind, load_packed(builder, builder.gep(data, [args[1]]), 4)
+        )
+
+    return kind(array, types.intp), emit
 
 
 @intrinsic

@@ -204,25 +204,15 @@ class Counts:
         counts = np.add.reduceat(count[order].astype(np.int64), firsts)
         self._merge(keys[order][firsts].astype(self._key_type), counts)
 
-    def add_moments(
-        self,
-        row: Any,
-        count: Any,
-        mean: Any,
-        squares: Any = 0.0,
-        least: Any = None,
-        most: Any = None,
-    ) -> None:
-        """Pool groups of ``count`` > 0 rewards into their rows; by default each is constant."""
-        parts = (
-            count,
-            mean,
-            squares,
-            mean if least is None else least,
-            mean if most is None else most,
+    def add_moments(self, row: Any, count: Any, mean: Any, *rest: Any) -> None:
+        """Pool groups of ``count`` > 0 rewards into their rows.
+
+        ``rest`` is their squared deviations, least and most; without it, each group is constant.
+        """
+        count, mean, *others = (np.require(x, float, ["C", "W"]) for x in (count, mean, *rest))
+        counting.pool_rewards(
+            row.astype(np.int64), count, mean, tuple(others) or None, self.moments
         )
-        groups = np.column_stack(np.broadcast_arrays(*parts)).astype(np.float64, copy=False)
-        counting.pool_rewards(row.astype(np.int64), groups, self.moments)
 
     def add_slots(
         self, mdp: MDP, slots: np.ndarray, row: np.ndarray, count: np.ndarray

@@ -149,15 +149,17 @@ def model_error(mdp: MDP, other: MDP) -> tuple[float, float]:
     """
     require_mdp(mdp, other)
     mdp.require_same_pairs(other)
-    stages = max(mdp.rows.stages, other.rows.stages)
-    picks = [
-        np.arange(stages * m.n_states * m.n_actions) % len(m.rows.reward) for m in (mdp, other)
-    ]
-    live = np.repeat(~(mdp.storage.idle & other.storage.idle).ravel(), mdp.n_actions)
-    live &= mdp.rows.reward[picks[0]] > -np.inf
-    (r, P), (other_r, other_P) = (
-        (m.rows.reward[pick[live]], chains.matrix(m.rows)[pick[live]])
-        for m, pick in zip((mdp, other), picks, strict=True)
+    import scipy.sparse as sp
+
+    stages, shape = max(mdp.rows.stages, other.rows.stages), (-1, mdp.n_states, mdp.n_actions)
+    P, other_P = (
+        chains.matrix(m.rows)
+        if m.rows.stages == stages
+        else sp.vstack([chains.matrix(m.rows)] * stages)
+        for m in (mdp, other)
     )
-    distances = abs(P - other_P).sum(axis=1)
-    return float(np.abs(r - other_r).max(initial=0)), float(distances.max(initial=0))
+    distances = (abs(P - other_P) @ np.ones(P.shape[1])).reshape(shape)
+    r, other_r = (m.rows.reward.reshape(shape) for m in (mdp, other))
+    both = (r > -np.inf) & (other_r > -np.inf)
+    errors = np.abs(np.subtract(r, other_r, out=np.zeros(both.shape), where=both))
+    return float(errors.max()), float(distances.max(where=both, initial=0))

@@ -9,6 +9,7 @@ from fastrl.kernels.threads import over_stages, split
 from fastrl.planning.chains import induced
 
 _CACHED_WORK = 50_000
+_WORTH_PACKING = 24  # sweeps
 
 
 def backup_rounding(longest_row: int) -> float:
@@ -49,7 +50,12 @@ class Sweeps:
         rows, (actions, shares), work = self.rows, policy, self.work
         if actions.size:
             work = work // rows.n_actions + rows.n_states
-            if len(actions) == 1 and rows.n_actions > 1 and count > 8 and self.work > _CACHED_WORK:
+            if (
+                len(actions) == 1
+                and rows.n_actions > 1
+                and count > _WORTH_PACKING
+                and self.work > _CACHED_WORK
+            ):
                 # Packed together, the policy's rows take a fraction of the cache.
                 rows, actions = induced(rows, policy), np.zeros_like(actions)
         args = rows, actions, shares if shares.size else None, self.V

@@ -1,5 +1,6 @@
 """Total reward until termination: the best of the proper policies, which end for certain."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastrl.planning.sweeps import backup_rounding
 
 _REMEDY = "give a discount below 1 or a horizon, or use criterion='average'"
 _MOST_SWEEPS = 2000
+_SETTLED = 1e-14  # relative to the largest value
 
 
 def solve(
@@ -26,7 +28,7 @@ def solve(
         )
     V, error = _evaluate(rows, policy)
     if method != "policy" and rows.n_actions > 1:
-        policy, V, error = _head_start(rows, policy, V, error, tol, budget, threads)
+        policy, V, error = _head_start(rows, policy, V, error, budget, threads)
     seen = set()
     while True:
         seen.add(policy.tobytes())
@@ -53,19 +55,23 @@ def _head_start(
     policy: np.ndarray,
     V: np.ndarray,
     error: float,
-    tol: float,
     budget: Budget,
     threads: int | None,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Value iteration, whose proper greedy policy usually leaves policy iteration little to do."""
     latest, change = V, np.inf
-    while change > tol and budget.used < _MOST_SWEEPS and not budget.spent:
+    while change > _SETTLED * norm(latest) and budget.used < _MOST_SWEEPS and not budget.spent:
         count, before = budget.take(8 + budget.used // 2), latest
         latest = greedy(rows, before, count, threads)[0]
         change = norm(latest - before) / count
     Q = stationary_Q(rows, latest)
-    candidate = _proper_policy(rows, (Q.max(axis=1, keepdims=True) - min(tol, 1e-8) <= Q).ravel())
-    return (policy, V, error) if candidate.min() < 0 else (candidate, *_evaluate(rows, candidate))
+    shortfall = (Q.max(axis=1, keepdims=True) - Q).ravel()
+    for margin in (_SETTLED, 1e-8):  # the best actions alone may never end
+        candidate = _proper_policy(rows, shortfall <= margin * norm(latest))
+        if candidate.min() >= 0:
+            with contextlib.suppress(ValueError):
+                return candidate, *_evaluate(rows, candidate)
+    return policy, V, error
 
 
 def _evaluate(rows: Rows, policy: np.ndarray) -> tuple[np.ndarray, float]:
