@@ -3,10 +3,10 @@
 
 # These two variables slow NumPy's baselines where they are set.
 BENCH = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE uv run --locked
-RACES = pytest bench -q -o python_files='bench_*.py' -o pythonpath=bench --benchmark-quiet -W ignore
+RACES = pytest bench
 
 test:
-	uv run --locked --group test pytest -q -n auto
+	uv run --locked --group test pytest
 
 lint:
 	uv run --locked --group lint ruff check .

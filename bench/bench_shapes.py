@@ -49,6 +49,29 @@ def test_solve(race, shape):
     race("solve on other shapes", shape, (lambda: fr.solve(mdp), 1), rivals, unit="solves")
 
 
+def test_taxi(race):
+    mdp = fr.MDP.from_gymnasium("Taxi-v4")
+    P, R = mdp.to_sparse()
+    rivals = {"SciPy": (lambda: baselines.backward_induction(P, R, mdp.horizon), 1)}
+    race("solve on other shapes", "Taxi", (lambda: fr.solve(mdp), 1), rivals, unit="solves")
+
+
+def test_stage_dependent(race):
+    rng = np.random.default_rng(0)
+    P, R = rng.dirichlet(np.ones(100), (20, 100, 4)), rng.random((20, 100, 4))
+    mdp = fr.MDP.from_dense(P, R)
+
+    def dense():
+        V = np.zeros(100)
+        for h in reversed(range(20)):
+            V = (R[h] + (P[h].reshape(400, 100) @ V).reshape(100, 4)).max(axis=1)
+        return V
+
+    assert_allclose(fr.solve(mdp).V[0], dense())
+    ours, rivals = (lambda: fr.solve(mdp), 1), {"OpenBLAS": (dense, 1)}
+    race("solve on other shapes", "stage-dependent, dense", ours, rivals, unit="solves")
+
+
 @pytest.mark.parametrize("call", ["evaluate", "occupancy", "bellman"])
 def test_other_calls(race, call):
     P, R = garnet(20_000)

@@ -102,10 +102,11 @@ class _Block(Block):
         steps = np.empty(0, STEP) if record is None else record
         fixed = job.mdp.arrays, self.memory, settings, job.optimal_value, self.seeds[0], self.score
         done = first
-        while done < last:  # each epoch returns here, which lets Ctrl-C through
+        while True:  # long planning returns here, which lets Ctrl-C through
             due = int(np.searchsorted(self.score.checkpoints, done + 1))
             done = _play(*fixed, steps[done - first :], due, done, last)
-        return last - first
+            if done == last:
+                return last - first
 
     def Q(self, lane: int) -> np.ndarray:
         return self.memory.Q.values.reshape(self.job.mdp.n_states, -1)[:, :-1].copy()
@@ -178,7 +179,7 @@ def _play(
     first: int,
     last: int,
 ) -> int:
-    """Play from step ``first`` until ``last`` or until the next epoch ends; return the step."""
+    """Play from step ``first`` until ``last`` or until much has been planned; return the step."""
     rows, A, key = arrays.rows, arrays.rows.n_actions, random_bits(seed, 2)
     if first == 0:
         starts = arrays.start_alias
