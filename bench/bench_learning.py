@@ -44,7 +44,7 @@ def test_ucbvi(race, seeds, S, scale):
 def test_steady_state(race, seeds):
     """The episode loop alone, told to back up every state."""
     model, episodes = garnet(10_000), 60
-    job = new_job(fr.MDP.from_sparse(*model, horizon=20), UNCLIPPED, episodes)
+    job = new_job(fr.MDP.from_sparse(*model, horizon=20), UNCLIPPED, 10**6)
     job.start(None)
     lanes = lay_out(job, seeds, thread_count(None)).lanes
     blocks = [job.block(some, lanes) for some in blocks_of(list(range(seeds)), lanes)]
@@ -52,7 +52,7 @@ def test_steady_state(race, seeds):
         block.tables.plan.awake[:] = 2**64 - 1
         block.tables.model.weight[:] = 0.1  # untouched pages would all be one page, and cached
     ours = (
-        lambda: parallel_map(lambda block: block.play(None, 0, 0, episodes), blocks),
+        lambda: parallel_map(lambda block: block.play(None, 0, episodes), blocks),
         seeds * episodes,
     )
     group, target = f"UCB-VI, {seeds} seed" + "s" * (seeds > 1), 3 if seeds > 1 else 1

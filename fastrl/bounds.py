@@ -35,7 +35,11 @@ def _calculator(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
 
     @functools.wraps(function)
     def checked(*args: Any, **keywords: Any) -> _Result:
-        given = signature.bind(*args, **keywords).arguments
+        if args:
+            raise TypeError(
+                f"{function.__name__} takes keywords only: {', '.join(signature.parameters)}"
+            )
+        given = signature.bind(**keywords).arguments
         return function(**{name: _check(name, value) for name, value in given.items()})  # type: ignore[call-arg]
 
     CALCULATORS[function.__name__] = checked

@@ -17,12 +17,17 @@ class TooLargeError(MemoryError, ValueError):
     """A job was refused before it allocated."""
 
 
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def whole_number(name: str, value: Any, least: int = 1, most: float = 2**62) -> int:
     """``value`` as an int; a float such as 1e6 is accepted if it is whole."""
+    value = _plain(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} is {value!r}; pass a whole number")
     if not (least <= value <= most and value == math.floor(value)):  # type: ignore[operator]
-        limits = f"from {least} to {most:,.0f}" if value > most else f"of at least {least}"  # type: ignore[operator]
+        limits = f"from {least} to {int(most):,}" if value > most else f"of at least {least}"  # type: ignore[operator]
         raise ValueError(f"{name} is {value}; pass a whole number {limits}")
     return int(value)  # type: ignore[call-overload]
 
@@ -55,6 +60,7 @@ def interval(name: str, value: Any) -> tuple[float, float]:
 
 
 def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    value = _plain(value)
     if not any(type(choice) is type(value) and choice == value for choice in choices):
         raise ValueError(f"{name} is {value!r}; pass one of {', '.join(map(repr, choices))}")
     return value

@@ -73,7 +73,7 @@ def deep_sea(size: int, seed: int = 0, **task: Any) -> MDP:
     right = np.arange(2)[:, None] == _generator(seed).integers(2, size=(N * N, 1, 1))
     next_state = np.minimum(row + 1, N - 1) * N + (column + 2 * right - 1).clip(0, N - 1)
     reward = right * (((row == N - 1) & (column == N - 1)) - 0.01 / N)
-    return _model(next_state, 1.0, reward, row == N - 1, task, horizon=N)
+    return _model(next_state, 1.0, reward, row == N - 1, {"horizon": N, **task})
 
 
 def garnet(states: int, actions: int = 4, branching: int = 5, seed: int = 0, **task: Any) -> MDP:
@@ -177,7 +177,9 @@ def contextual_bandit(means: Any, **task: Any) -> MDP:
         raise ValueError(f"{found}; a Bernoulli arm's mean lies between 0 and 1")
     S, probability = len(means), np.stack([1 - means, means], axis=-1)
     context = np.arange(S)[:, None, None]
-    return _model(context, probability, [0, 1], False, task, horizon=1, start=np.full(S, 1 / S))
+    return _model(
+        context, probability, [0, 1], False, {"horizon": 1, **task}, start=np.full(S, 1 / S)
+    )
 
 
 BUILT_IN: dict[str, Callable[..., MDP]] = {

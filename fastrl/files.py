@@ -15,6 +15,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 def replacing(path: str | os.PathLike, mode: str = "wb", **options: Any) -> Iterator[IO]:
     """Open a draft that takes the place of ``path`` only once it is complete and on disk."""
     target = Path(path)
+    if target.is_dir():
+        raise IsADirectoryError(f"{target} is a folder; give a file's name")
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with open(draft, mode, **options) as file:

@@ -183,7 +183,7 @@ def test_ucrl2_matches_its_twin():
     for step, (s, a, r, n) in enumerate(
         zip(t.state, t.action, t.reward, t.next_state, strict=True)
     ):
-        watched.play(None, 0, step, step + 1)
+        watched.play(None, step, step + 1)
         if watched.memory.allowance.sum() != allowance.sum() - 1:
             assert not allowance[s][greedy[s]].all()
             Q = naive_agents.extended_value_iteration(counts, sums, model.available[0], step + 1)

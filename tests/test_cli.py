@@ -100,6 +100,7 @@ def test_bounds(cli):
         ("run river-swim --discount 0.9", "--horizon 47"),
         ("run Blackjack-v1", "--reward-bounds"),
         ("run CartPole-v1", "not discrete"),
+        ("solve FrozenLake-v1:map_name=9x9", "check the options"),
         ("solve CliffWalking-v1", "no horizon"),
         ("solve river-swim --discount 1", "unbounded"),
         ("solve river-swim --start 9", "start names state 9"),

@@ -51,6 +51,8 @@ def test_the_public_kernels_check_their_arguments():
     for place in ((3, 0, 0), (0, 4, 0), (0, 0, -1), np.argwhere(~model.available)[0]):
         with pytest.raises(ValueError, match=r"out of range|unavailable"):
             kernels.draw_step(arrays, *place, rng)
+    with pytest.raises(ValueError, match="floats"):
+        kernels.back_up(arrays, 0, np.zeros(4), np.zeros((4, 3), int))
     with pytest.raises(ValueError, match="shapes"):
         kernels.back_up(arrays, 0, np.zeros(3), np.zeros((4, 3)))
 

@@ -1,5 +1,6 @@
 import math
 import pickle
+import types
 
 import gymnasium as gym
 import naive
@@ -170,6 +171,11 @@ def test_a_run_reports_its_counts_and_checkpoints():
         assert_allclose(counts.reward_variance, recorded.reward_variance, atol=1e-12)
 
 
+def test_numpy_scalars_are_settings_too():
+    agent = fr.UCBVI(np.str_("classic"), np.float32(0.5), pooled=np.False_)
+    assert (agent.name, agent.staged(True)) == ("ucbvi:bonus=classic,scale=0.5,pooled=false", True)
+
+
 def test_ties_are_broken_uniformly():
     run = fr.learn(fr.envs.bandit([0, 0, 0]), fr.UCBVI(), 9000, record=True)
     actions = run.transitions[0].action
@@ -194,10 +200,12 @@ def test_psrl_learns_frozen_lake_known_or_live():
 WEIGHT = 0.3
 
 
-def restated(c):
+def restated(c, half=0.5):
     confidence = math.log(c.n_states * c.n_actions * c.horizon / c.delta)
     return (
-        WEIGHT * c.width * math.sqrt((1 + 1 / c.n) * (confidence + np.log(c.n + 1) / 2) / (2 * c.n))
+        WEIGHT
+        * c.width
+        * math.sqrt((1 + 1 / c.n) * (confidence + np.log(c.n + 1) * half) / (2 * c.n))
     )
 
 
@@ -210,11 +218,22 @@ def test_a_users_bonus_follows_its_code_and_its_globals(monkeypatch):
         assert own.regret[:, -1].mean() == pytest.approx(built_in.regret[:, -1].mean(), rel=0.02)
 
 
+def test_a_bonus_is_identified_by_the_values_that_it_reads():
+    config, parameters = types.ModuleType("config"), types.ModuleType("config.parameters")
+    config.parameters, parameters.C, names = parameters, 1.0, {"config": config, "n": 1}
+    agent = fr.UCBVI(eval("lambda c: config.parameters.C / c.n", names))
+    before, names["n"] = agent.identity, 2
+    assert agent.identity == before
+    parameters.C = 2.0
+    assert agent.identity != before
+
+
 @pytest.mark.parametrize(
     "bonus, message",
     [
         (lambda c: np.sqrt(2 - c.n), r"returned nan at stage \d+, state \d, action \d with n="),
         (lambda c: c.sigma * np.nan, "returned nan"),
+        (lambda c: (1.0, 2.0)[c.stage], "bonus of.*failed"),
         (lambda c: c.visits, "cannot be compiled.*visits"),
         (lambda c: "large", "cannot be compiled.*not a number"),
         (lambda n, h: 1.0, "cannot be compiled.*one context"),

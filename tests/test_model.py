@@ -90,6 +90,7 @@ def test_a_bad_row_is_named(row, message):
         ({"start": 3}, "start names state 3"),
         ({"start": [0.5, 0.2, 0.2]}, "start sums to 0.9"),
         ({"start": [1.5, -0.5, 0]}, "state 1 probability -0.5"),
+        ({"terminal": [0, 0, 1]}, "could be a mask"),
         ({"terminal": [-1]}, "terminal names state -1"),
         ({"available": [[1, 1], [0, 0], [1, 0]]}, "state 1 has no available action"),
         ({"available": [True]}, "available has shape"),
@@ -159,6 +160,11 @@ def test_memory_follows_the_outcomes():
     assert 12 * 200_000 < mdp.nbytes < 16 * 200_000
 
 
+def test_a_number_finds_the_label_that_spells_it():
+    mdp = fr.envs.river_swim(4, state_labels=["0", "10", "end", "1"], start=1)
+    assert mdp.start.tolist() == [0, 0, 0, 1]
+
+
 def test_replace():
     mdp = fr.envs.river_swim(horizon=5, discount=0.5)
     assert (mdp.replace(discount=0.9).horizon, mdp.replace(horizon=9).discount) == (None, 1)
@@ -169,6 +175,7 @@ def test_replace():
     assert fr.solve(mdp.replace(horizon=20, available=[[True, False]] * 6)).value == pytest.approx(
         0.1
     )
+    assert ending.replace(terminal=[*ending.terminal, 3]).terminal == [3, 5]
     with pytest.raises(ValueError, match="build it again"):
         ending.replace(terminal=None)
 
@@ -185,7 +192,7 @@ def test_replace():
         (lambda: fr.envs.gridworld("S.../.H.H/...H/H..G", 2 / 3, discount=1), 14 / 17),
         (lambda: fr.envs.gridworld("S.../.H.H/...H/H..G", 2 / 3, discount=0.99), 0.542026),
         (lambda: fr.envs.gridworld("S#G\n...", discount=0.5), 0.125),
-        (lambda: fr.envs.bandit([0.2, 0.5, 0.8]), 0.8),
+        (lambda: fr.envs.bandit([0.2, 0.5, 0.8], discount=0.9), 0.8),
         (lambda: fr.envs.contextual_bandit([[0.2, 0.8], [0.6, 0.4]]), 0.7),
     ],
 )
@@ -264,3 +271,15 @@ def test_a_model_plays_as_a_gymnasium_environment(staged):
     assert total / 4000 == pytest.approx(solution.value, abs=0.1)
     if not staged:
         assert fr.solve(fr.MDP.from_gymnasium(env)).value == pytest.approx(solution.value)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_bandits_and_masks_pass_gymnasiums_checks():
+    check_env(fr.envs.bandit([0.2, 0.8]).to_gymnasium())
+    for seed in range(10):
+        env = fr.envs.garnet(6, 2, seed=seed, available=[[0, 1], [1, 0]] * 3).to_gymnasium()
+        check_env(env)
+    state, info = env.reset(seed=0)
+    with pytest.warns(UserWarning, match="action_mask"):
+        reward = env.step(info["action_mask"].argmin())[1]
+    assert reward == env.P[state][info["action_mask"].argmax()][0][2]

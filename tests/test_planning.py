@@ -2,6 +2,7 @@ import naive
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from hypothesis import given
 from hypothesis import strategies as st
 from models import any_model, build
@@ -179,6 +180,20 @@ def test_an_unbounded_total_is_refused():
         with pytest.raises(ValueError, match=r"unbounded.*discount.*horizon.*average"):
             call()
     assert fr.solve(swap, criterion="average").value == pytest.approx(2)
+
+
+@pytest.mark.parametrize("size, frozen, seed", [(64, 0.98, 2), (50, 0.97, 1), (40, 0.95, 3)])
+def test_free_dawdling_does_not_spoil_the_total(size, frozen, seed):
+    mdp = fr.envs.gridworld(generate_random_map(size, frozen, seed), slip=2 / 3, discount=1)
+    solution = fr.solve(mdp)
+    assert solution.error_bound < 1e-6
+    assert solution.value == pytest.approx(fr.solve(mdp, method="policy").value, abs=1e-6)
+
+
+def test_a_bonus_leaves_terminal_states_at_zero():
+    solution = fr.solve(fr.envs.gridworld(2, horizon=2), bonus=np.ones((4, 4)))
+    assert not solution.V[:, 3].any()
+    assert not solution.Q[:, 3].any()
 
 
 def test_a_policy_that_loops_unpaid_is_worth_nothing():

@@ -121,6 +121,8 @@ def test_counts_add_by_label():
     assert (P[0, 0].tolist(), R[0].tolist()) == ([0, 0.5, 0.5], [2, -np.inf])
     with pytest.raises(ValueError, match="labels"):
         one + fr.Counts(2, 1)
+    with pytest.raises(ValueError, match="state_labels differ"):
+        one.update(fr.rollout(fr.envs.river_swim(2, state_labels="ba"), [0, 0], 1))
 
 
 @pytest.mark.parametrize("stages", [None, 4])

@@ -109,14 +109,14 @@ def is_file(spec: str) -> bool:
 def make_gymnasium(spec: str) -> Any:
     import warnings
 
-    from fastrl.model.gymnasium_import import make_environment
+    from fastrl.model.gymnasium_import import UnknownEnvironmentError, make_environment
 
     # In "module:Env-v0:key=value" the first colon is Gymnasium's own.
     name, colon, rest = spec.rpartition(":") if "=" in spec else (spec, "", "")
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return make_environment(name or spec, **split_spec(colon + rest)[1])
-    except ValueError as error:
+    except UnknownEnvironmentError as error:
         close = difflib.get_close_matches(name.lower(), envs.BUILT_IN, 1)
         hint = (
             f"did you mean {close[0]}?"

@@ -111,6 +111,9 @@ def back_up(model: Any, stage: int, later: np.ndarray, Q: np.ndarray) -> None:
     S, A, first = rows.n_states, rows.n_actions, _first_row(rows, stage)
     if later.shape != (S,) or Q.shape != (S, A):
         raise ValueError("the shapes are wrong; pass later of shape (S,) and Q of shape (S, A)")
+    Q[0, 0] = 0.5
+    if Q[0, 0] != 0.5:
+        raise ValueError("Q holds integers; pass an array of floats")
     padded = np.zeros(S + 1)
     for state in range(S):
         if not np.isfinite(later[state]):

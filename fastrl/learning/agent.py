@@ -112,8 +112,10 @@ class ModelBased(Agent):
     pooled: bool | None = None  # by default, counts are pooled over stages if the model allows
 
     def __post_init__(self) -> None:
-        checks.one_of("known_rewards", self.known_rewards, (False, True))
-        checks.one_of("pooled", self.pooled, (None, False, True))
+        self._settle(
+            known_rewards=checks.one_of("known_rewards", self.known_rewards, (False, True)),
+            pooled=checks.one_of("pooled", self.pooled, (None, False, True)),
+        )
 
     @property
     def knows_rewards(self) -> bool:
@@ -161,6 +163,8 @@ def new_tables(
         reachable,
         np.zeros((H + 1) * lanes + 1, tables.STEP),
         np.zeros(3, np.int64),
+        LaneArray(1, lanes),
+        LaneArray(1, lanes),
         np.zeros(lanes, np.uint64),
         np.zeros(1),
         np.zeros(max(A, H * lanes) + 1, np.int64),

@@ -104,10 +104,15 @@ class _EpisodicBlock(Block):
     def __getstate__(self) -> dict:
         return {**vars(self), "_entries": None}
 
-    def play(self, record: np.ndarray | None, due: int, first: int, last: int) -> int:
+    def play(self, record: np.ndarray | None, first: int, last: int) -> int:
         job, t = self.job, self.tables
         fixed = job.world, self.evaluation, t, self.seeds, job.agent.knows_rewards, self.score
-        recorded = self._entries.play(*fixed, record, due, first, last)
+        try:
+            recorded = self._entries.play(*fixed, record, first, last)
+        except IndexError as error:  # only a user's own code checks its indices
+            raise ValueError(
+                f"the bonus of {job.agent.name} failed: {error}; check its indexing"
+            ) from error
         user_bonus.raise_any_fault(t)
         return recorded
 

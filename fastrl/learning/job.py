@@ -96,11 +96,11 @@ class Block:
         lanes = tally.counts.width
         self.job, self.seeds, self.tally = job, np.array(seeds, np.int64), tally
         curves = LaneArray(2 * len(job.checkpoints), lanes)
-        self.score = Score(LaneArray(3, lanes), job.checkpoints, curves)
+        self.score = Score(LaneArray(3, lanes), job.checkpoints, curves, np.zeros(lanes, np.int64))
         self.recorded: list[list[np.ndarray]] = [[] for _ in seeds]
         self.seconds = 0.0
 
-    def play(self, record: np.ndarray | None, due: int, first: int, last: int) -> int:
+    def play(self, record: np.ndarray | None, first: int, last: int) -> int:
         """Play episodes ``first..last``, and return how many steps went into ``record``."""
         raise NotImplementedError
 
@@ -115,12 +115,12 @@ class Block:
             longest = job.steps_per_episode * len(self.seeds)
             most = min(most, 1 + _RECORDED_PER_CALL // longest)
             record = np.empty(most * longest, STEP)
-        self.play(record, 0, 0, 0)  # so that compiling is not timed
+        self.play(record, 0, 0)  # so that compiling is not timed
         # Planning can grow costly within a few episodes, so calls lengthen only by doubling.
         size = 1 + int(_SECONDS_PER_CALL * 1e9 / (job.work_per_episode * len(self.seeds)))
         while done < job.episodes:
             began, last = time.perf_counter(), min(done + min(size, most), job.episodes)
-            steps = self.play(record, int(np.searchsorted(job.checkpoints, done + 1)), done, last)
+            steps = self.play(record, done, last)
             if record is not None:
                 self._keep(record[:steps])
                 kept += steps

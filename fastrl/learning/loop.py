@@ -7,13 +7,13 @@ import numpy as np
 
 from fastrl.kernels.backup import action_value
 from fastrl.kernels.jit import Compiled, inline, kernel
-from fastrl.kernels.lanes import LaneArray, maximum
+from fastrl.kernels.lanes import LaneArray, in_any_lane, maximum, where
 from fastrl.kernels.machine import ONE, index
 from fastrl.kernels.random import random_bits
 from fastrl.kernels.sampling import draw, reward_of
 from fastrl.learning import parts
 from fastrl.learning.parts import SCRAMBLE, choose, recall
-from fastrl.learning.tables import EPISODE, STEPS, Tables
+from fastrl.learning.tables import ROUND, STEPS, Tables
 from fastrl.learning.world import Evaluation, World, policy_value
 
 # Draw h of an episode's stream picks stage h's action and outcome.
@@ -43,6 +43,7 @@ class Score(NamedTuple):
     totals: LaneArray  # REGRET, RETURNS, and the exact LOSS of the policy now in force
     checkpoints: np.ndarray
     curves: LaneArray  # REGRET and RETURNS for each checkpoint
+    due: np.ndarray  # each lane's next checkpoint
 
 
 REGRET, RETURNS, LOSS = range(3)
@@ -56,20 +57,37 @@ class Entries(NamedTuple):
 
 
 @inline
-def note_checkpoint(score: Score, due: int, done: int) -> int:
-    """Copy the totals if checkpoint ``due`` has come, and return the next one that is due."""
-    if score.checkpoints[due] != done:
-        return due
-    score.curves[2 * due + REGRET] = score.totals[REGRET]
-    score.curves[2 * due + RETURNS] = score.totals[RETURNS]
-    return due + 1
+def note_checkpoint(score: Score, lane: int, done: float) -> None:
+    due = score.due[lane]
+    if score.checkpoints[due] == done:
+        score.curves[2 * due + REGRET, lane] = score.totals[REGRET, lane]
+        score.curves[2 * due + RETURNS, lane] = score.totals[RETURNS, lane]
+        score.due[lane] += 1
+
+
+@inline
+def _open_round(t: Tables, seeds: np.ndarray, last: int) -> int:
+    """Begin an episode in each lane that can, list them on the trail, and return how many.
+
+    Lanes that wait for a plan sit out until no other can play.
+    """
+    if not in_any_lane(where(t.waiting[0] > 0.0, last, t.episode[0]) < last):
+        t.waiting[0] = 0.0
+    t.clock[ROUND] += 1
+    playing = 0
+    for lane in range(seeds.size):
+        if t.episode[0, lane] < last and not t.waiting[0, lane]:
+            t.keys[lane] = random_bits(random_bits(seeds[lane], 1), int(t.episode[0, lane]))
+            t.episode[0, lane] += 1
+            t.trail[playing].lane = lane
+            playing += 1
+    return playing
 
 
 @inline
 def _open_episode(t: Tables, seeds: np.ndarray, episode: int) -> None:
-    t.clock[EPISODE] = episode + 1
-    for lane in range(seeds.size):
-        t.keys[lane] = random_bits(random_bits(seeds[lane], 1), episode)
+    t.episode[0], t.waiting[0] = episode, 0.0
+    _open_round(t, seeds, episode + 1)
 
 
 @inline
@@ -98,30 +116,34 @@ def entries(rule: Rule) -> Entries:
         known_rewards: bool,
         score: Score,
         record: np.ndarray | None,
-        due: int,
         first: int,
         last: int,
     ) -> int:
         """Play episodes ``first..last``, and return how many steps went into ``record``."""
         arrays, rows, trail, totals = world.arrays, world.arrays.rows, t.trail, score.totals
         S, A, H, _, discount = t.sizes
-        recorded = 0
-        for episode in range(first, last):
-            _open_episode(t, seeds, episode)
-            changed = prepare(q, t)
-            if evaluation is not None:
+        t.episode[0], recorded = last, 0
+        for lane in range(seeds.size):
+            t.episode[0, lane] = first
+        while True:
+            playing, changed = _open_round(t, seeds, last), False
+            if playing == 0:
+                return recorded
+            if not in_any_lane(t.waiting[0] > 0.0):
+                changed = prepare(q, t)
+            if evaluation is not None:  # noqa: SIM102 - Numba prunes only a test that stands alone
                 if changed:
                     worth = value(q, t, rows, evaluation)
                     totals[LOSS] = maximum(evaluation.optimal_value - worth, 0.0)
-                totals[REGRET] += totals[LOSS]
 
             # The trail is also the queue: a lane that goes on leaves its next step at the end.
-            for lane in range(seeds.size):
+            for i in range(playing):
+                lane = trail[i].lane
                 bits = random_bits(t.keys[lane], START_DRAW)
                 state = draw(arrays.start_alias, 0, arrays.start_alias.size >> 2, bits)[1]
-                trail[lane].lane, trail[lane].state = lane, state
+                trail[i].state = state
                 begin(t, lane, state)
-            taken, queued, weight = index(0), index(seeds.size), 1.0
+            taken, queued, weight = index(0), index(playing), 1.0
             for h in range(H):
                 first_row = h * S * A if rows.stages > 1 else 0
                 stage_end = queued
@@ -158,8 +180,11 @@ def entries(rule: Rule) -> Entries:
                     record[recorded] = trail[i]
                     recorded += 1
             absorb(refresh, t)
-            due = note_checkpoint(score, due, episode + 1)
-        return recorded
+            for i in range(playing):
+                lane = trail[i].lane
+                if evaluation is not None:
+                    totals[REGRET, lane] += totals[LOSS, lane]
+                note_checkpoint(score, lane, t.episode[0, lane])
 
     def act(t: Tables, h: int, state: int, opens: bool) -> int:
         if opens:

@@ -28,7 +28,7 @@ from fastrl.kernels.lanes import (
     where,
 )
 from fastrl.kernels.machine import ONE, index, lowest_bit, multiply_high, opaque, select
-from fastrl.learning.tables import EPISODE, STEPS, VERSION, Model, Plan, Tables, Tally
+from fastrl.learning.tables import ROUND, STEPS, VERSION, Model, Plan, Tables, Tally
 
 # Values this close, relative to the best, are tied: only rounding parts them.
 TIE = 1e-12
@@ -230,14 +230,14 @@ def wake(t: Tables, plan: Plan, h: int, state: int, always: bool) -> None:
 @inline
 def absorb(refresh: Compiled, t: Tables) -> None:
     """Count the episode's steps, then refresh each row that they touched, once for all lanes."""
-    touched, episode, changed = t.tally.touched, t.clock[EPISODE], index(0)
+    touched, now, changed = t.tally.touched, t.clock[ROUND], index(0)
     for i in range(t.clock[STEPS]):
         step = t.trail[i]
         row = index(step.row)
         count(t.tally, row, step.slot, step.lane, step.reward)
         t.scratch[changed] = i
-        changed += index(touched[row] != episode)
-        touched[row] = episode
+        changed += index(touched[row] != now)
+        touched[row] = now
     for j in range(changed):
         step = t.trail[index(t.scratch[j])]
         refresh(t, step.row, splat(t.plan.V, 0.0) == 0.0)

@@ -13,30 +13,31 @@ from fastrl.learning.tables import STEPS, Tables
 
 class _Doubling(NamedTuple):
     planned: LaneArray  # each row's visits at the lane's last plan
-    asking: LaneArray  # 1 in the lanes that want a new plan
     behind: np.ndarray  # how many rows the model lags on in some lane, and then those rows
 
 
 @inline
 def _absorb_doubling(refresh: Compiled, t: Tables) -> None:
-    """The model stays as it was planned on, so a sweep changes only the lanes that asked."""
-    (planned, asking, behind), tally = t.own.schedule, t.tally
+    """The model stays as it was planned on, so a sweep changes only the lanes that asked.
+
+    They wait for the others to ask too, and one sweep then serves them all.
+    """
+    (planned, behind), tally = t.own.schedule, t.tally
     S, A = t.sizes.n_states, t.sizes.n_actions
-    asking[0] = 0.0
+    asked = False
     for i in range(t.clock[STEPS]):
         step = t.trail[i]
         if (
             count(tally, step.row, step.slot, step.lane, step.reward)
             >= 2 * planned[step.row, step.lane]
         ):
-            asking[0, step.lane] = 1.0
+            t.waiting[0, step.lane], asked = 1.0, True
         if not tally.touched[step.row]:
             behind[0] += 1
             behind[behind[0]], tally.touched[step.row] = step.row, 1
-    lanes = asking[0] > 0.0
-    if not in_any_lane(lanes):
+    if not asked:
         return
-    kept = 0
+    lanes, kept = t.waiting[0] > 0.0, 0
     for i in range(1, behind[0] + 1):
         row = behind[i]
         if in_any_lane(where(lanes, tally.visits[row], 0.0) > planned[row]):
@@ -71,4 +72,4 @@ def new_schedule(name: str, problem: Problem, lanes: int) -> Any:
     if name != "doubling":
         return 0
     behind = np.zeros(problem.n_rows + 1, np.int64)
-    return _Doubling(LaneArray(problem.n_rows, lanes), LaneArray(1, lanes), behind)
+    return _Doubling(LaneArray(problem.n_rows, lanes), behind)

@@ -120,15 +120,18 @@ def compare(
     *,
     steps: int | None = None,
     seeds: Any = 1,
+    regret: str = "gaps",
+    return_bounds: Any = "model",
+    record: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
-    **options: Any,
 ) -> Comparison:
     """``learn`` for each of a list or dict of agents, on the same seeds."""
     named, seeds, threads = name_agents(agents), read_seeds(seeds), thread_count(threads)
     checks.one_of("progress", progress, (None, False, True))
     if steps is not None and all(agent.episodic for agent in named.values()):
         raise TypeError("steps is for UCRL2 alone; give an episodic agent episodes")
+    options = {"regret": regret, "return_bounds": return_bounds, "record": record}
     jobs = {
         name: new_job(mdp, agent, episodes if agent.episodic or steps is None else steps, **options)
         for name, agent in named.items()

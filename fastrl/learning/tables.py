@@ -17,7 +17,7 @@ _MEMO_BYTES = 2**18
 _PADDING = 1.4  # the most that tiles may inflate a model by
 
 # The entries of ``Tables.clock``.
-EPISODE, STEPS, VERSION = range(3)
+ROUND, STEPS, VERSION = range(3)
 
 STEP = np.dtype(
     [(name, np.int64) for name in ("lane", "stage", "state", "row", "slot")]
@@ -48,7 +48,7 @@ class Tally(NamedTuple):
     visits: LaneArray
     mean: LaneArray
     squares: LaneArray  # the sum of the rewards' squared deviations
-    touched: np.ndarray  # the last episode in which any lane visited
+    touched: np.ndarray  # the last round in which any lane visited
 
 
 class Model(NamedTuple):
@@ -84,8 +84,10 @@ class Tables(NamedTuple):
     plan: Plan
     memo: Memo
     reachable: np.ndarray  # a bit for each (stage, state) that an episode can come to
-    trail: np.ndarray  # this episode's STEPs, in order of stage
+    trail: np.ndarray  # this round's STEPs, in order of stage
     clock: np.ndarray
+    episode: LaneArray  # how many episodes each lane has begun
+    waiting: LaneArray  # 1 in the lanes that sit out until the next plan
     keys: np.ndarray  # each lane's stream of random numbers for this episode
     epsilon: np.ndarray  # one number: the chance of acting uniformly
     scratch: np.ndarray

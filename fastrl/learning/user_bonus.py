@@ -16,7 +16,7 @@ from fastrl.kernels.lanes import LaneArray, Lanes, Span, first_of, maximum, sqrt
 from fastrl.kernels.machine import signed
 from fastrl.learning.parts import estimate, moments, put, tabled_q
 from fastrl.learning.problem import Problem
-from fastrl.learning.tables import EPISODE, Tables
+from fastrl.learning.tables import Tables
 
 
 class Context(NamedTuple):
@@ -78,7 +78,9 @@ def _compile(bonus: Any) -> tuple[Compiled, bool]:
         function = numba.njit(error_model="numpy", boundscheck=True, forceinline=True)(bonus)
         try:
             inspect.signature(bonus).bind(context)
-            function.compile((numba.typeof(context),))
+            _, *others = inspect.signature(bonus).parameters.values()
+            omitted = (numba.types.Omitted(parameter.default) for parameter in others)
+            function.compile((numba.typeof(context), *omitted))
         except Exception as error:  # Numba's refusals share no base class
             lines = [line.strip() for line in str(error).splitlines() if line.strip()]
             reason = next((line for line in lines if not line.startswith("Failed in")), "")
@@ -130,7 +132,7 @@ def _refresh_counts(t: Tables, row: int, lanes: Lanes) -> None:
     put(t.model.reward, row, lanes, where(n > 0.0, t.tally.mean[row], math.inf))
     put(t.model.radius, row, lanes, n)
     put(t.own.noise, row, lanes, sqrt(t.tally.squares[row] * share))
-    put(t.own.episode, 0, lanes, t.clock[EPISODE] + 1.0)
+    put(t.own.episode, 0, lanes, t.episode[0] + 1.0)
 
 
 def _steady_rule(bonus: Compiled) -> tuple[Compiled, Compiled]:

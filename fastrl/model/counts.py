@@ -112,6 +112,12 @@ class Counts:
         """
         if isinstance(state, Transitions):
             t = state
+            for kind in ("state_labels", "action_labels"):
+                if len({getattr(self, kind), getattr(t.names, kind, None)} - {None}) > 1:
+                    raise ValueError(
+                        f"the transitions' {kind} differ from these counts'; count them in Counts "
+                        "with their own labels, and add the two"
+                    )
             return self.update(t.state, t.action, t.reward, t.next_state, t.terminated, t.stage)
         if action is None or reward is None or next_state is None:
             raise TypeError("pass a Transitions, or state, action, reward and next_state")

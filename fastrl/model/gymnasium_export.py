@@ -1,5 +1,6 @@
 """A model played as a Gymnasium environment."""
 
+import warnings
 from bisect import bisect_right
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ class TabularEnv(gym.Env):
     def __init__(self, task: Task, storage: Storage, stages: int | None) -> None:
         self._task, self._storage, self._stages = task, storage, stages
         self.observation_space = gym.spaces.Discrete(task.names.n_states)
-        self.action_space = _AvailableActions(task.names.n_actions)
+        self.action_space = gym.spaces.Discrete(task.names.n_actions)
         self.initial_state_distrib = task.start
         self.spec = EnvSpec(
             "TabularEnv",
@@ -40,11 +41,13 @@ class TabularEnv(gym.Env):
         if self._state is None:
             raise gym.error.ResetNeeded("no episode is under way; call reset")
         names, rows, cell = self._task.names, self._storage.rows, self._cell(self._state)
-        if not (self.action_space.contains(action) and self._masks[cell, action]):
-            raise ValueError(
-                f"action {action} is not available in {names.cell(cell)}; "
-                "choose from info['action_mask']"
-            )
+        if not self.action_space.contains(action):
+            raise ValueError(f"action {action!r} is out of range; use 0 to {names.n_actions - 1}")
+        if not self._masks[cell, action]:
+            # Gymnasium requires every action of the space to work. This changes no optimal value.
+            message = "an action outside info['action_mask'] plays the first available one"
+            warnings.warn(message, stacklevel=2)
+            action = self._masks[cell].argmax()
         row = cell * names.n_actions + int(action)
         begin, end = rows.indptr[row : row + 2].tolist()
         slot = begin + self._draw(rows.probability[begin:end].cumsum())
@@ -69,7 +72,8 @@ class TabularEnv(gym.Env):
     def _outcome(self, row: int, slot: int) -> tuple[float, int, float, bool]:
         storage, rows = self._storage, self._storage.rows
         reward = storage.outcome_reward[slot] if storage.outcome_reward.size else rows.reward[row]
-        ends = bool(rows.successor[slot] == rows.n_states)
+        # Gymnasium forbids truncating the first step, so a one-step episode terminates.
+        ends = bool(rows.successor[slot] == rows.n_states) or self._task.horizon == 1
         return float(rows.probability[slot]), int(storage.next_state[slot]), float(reward), ends
 
     def _cell(self, state: int) -> int:
@@ -79,15 +83,4 @@ class TabularEnv(gym.Env):
         return bisect_right(cumulative, self.np_random.random() * cumulative[-1])
 
     def _info(self, state: int) -> dict[str, Any]:
-        mask = self._masks[self._cell(state)].astype(np.int8)
-        self.action_space.current = mask  # type: ignore[attr-defined]
-        return {"action_mask": mask.copy()}
-
-
-class _AvailableActions(gym.spaces.Discrete):
-    """Samples among the actions available now, so that random play is always legal."""
-
-    current: np.ndarray | None = None
-
-    def sample(self, mask: Any = None, probability: Any = None) -> Any:
-        return super().sample(self.current if mask is probability is None else mask, probability)
+        return {"action_mask": self._masks[self._cell(state)].astype(np.int8)}

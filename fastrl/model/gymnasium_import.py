@@ -14,13 +14,20 @@ _PROBE_STEPS = 300
 _REMEDY = "learn on the live environment with fastrl.Learner instead"
 
 
+class UnknownEnvironmentError(ValueError):
+    pass
+
+
 def make_environment(env_or_id: Any, **options: Any) -> Any:
     if not isinstance(env_or_id, str):
         return env_or_id
     try:
         return gym.make(env_or_id, **options)
-    except (gym.error.Error, ModuleNotFoundError) as error:
-        raise ValueError(f"Gymnasium cannot make {env_or_id!r}: {error}") from None
+    except gym.error.UnregisteredEnv as error:
+        raise UnknownEnvironmentError(f"Gymnasium cannot make {env_or_id!r}: {error}") from None
+    except Exception as error:  # an environment's constructor may raise anything
+        given = f" with {options}; check the options" if options else ""
+        raise ValueError(f"Gymnasium cannot make {env_or_id!r}{given}: {error!r}") from None
 
 
 def has_model(env: Any) -> bool:

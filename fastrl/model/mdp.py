@@ -117,6 +117,12 @@ class MDP:
         return self.task.start
 
     @property
+    def terminal(self) -> list[Any]:
+        """The states declared terminal, by label if there are labels."""
+        labels = self.state_labels or range(self.n_states)
+        return [labels[state] for state in np.flatnonzero(self.task.terminal)]
+
+    @property
     def state_labels(self) -> Labels:
         return self.task.names.state_labels
 
@@ -242,11 +248,12 @@ class MDP:
         )
         allowed = True if new.available is None else new.available
         if (old.terminal & ~new.terminal).any() or (
-            old.available is not None and (allowed & ~old.available).any()
+            old.available is not None and (allowed & ~old.available & ~old.terminal[:, None]).any()
         ):
             raise ValueError(
-                "replace can add terminal states and remove actions, but the rows that this model "
-                "already ignores are gone; build it again from its source"
+                "this would bring back terminal states or unavailable actions, whose rows are "
+                "gone; keep them too, as in terminal=[*mdp.terminal, state] or available=mask & "
+                "mdp.available, or build it again from its source"
             )
         if "terminal" in task or "available" in task or self.storage.idle[0, new.start > 0].any():
             return MDP(new, settle(self.outcomes(), new), self.stages)

@@ -127,6 +127,8 @@ def find_states(name: str, states: Sequence[Any], names: Names) -> list[int]:
     def find(state: Any) -> int:
         if state in positions:
             return positions[state]
+        if str(state) in positions:  # in a table of mixed labels, numbers are text
+            return positions[str(state)]
         if by_index and isinstance(state, int | np.integer) and 0 <= state < names.n_states:
             return int(state)
         known = f"labels such as {labels[0]!r}" if labels else f"0 to {names.n_states - 1}"
@@ -171,5 +173,11 @@ def read_terminal(terminal: Any, names: Names) -> np.ndarray:
         if len(states) != names.n_states:
             raise ValueError(f"terminal has {len(states)} booleans; pass {names.n_states}")
         return np.array(states)
-    mask[find_states("terminal", states, names)] = True
+    found = find_states("terminal", states, names)
+    if len(found) == names.n_states > 1 and set(found) <= {0, 1}:
+        raise ValueError(
+            "terminal is a 0 or 1 for each state, which could be a mask or a list of states; "
+            "pass booleans, or list each terminal state once"
+        )
+    mask[found] = True
     return mask

@@ -42,7 +42,7 @@ def solve(
         if method is not None or max_iterations is not None:
             raise ValueError(
                 "method and max_iterations apply only where there is no horizon; leave them out, "
-                "or use mdp.replace(discount=...)"
+                "or give a discount alone, as in mdp.replace(discount=0.99) or --discount 0.99"
             )
         return finite.solve(mdp, horizon, bonus, threads)
     if bonus is not None:

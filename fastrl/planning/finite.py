@@ -34,6 +34,8 @@ def backward_induction(
 def solve(mdp: MDP, horizon: int, bonus: Any, threads: int | None) -> Solution:
     bonus = None if bonus is None else _read_bonus(mdp, horizon, bonus)
     V, policy = backward_induction(mdp.rows, horizon, bonus, threads)
+    if bonus is not None:
+        np.copyto(V[:-1, :-1], 0, where=mdp.storage.idle)
     return _solution(mdp, V, policy, bonus)
 
 
@@ -48,7 +50,9 @@ def _solution(mdp: MDP, V: np.ndarray, policy: np.ndarray, bonus: Any) -> Soluti
     horizon, (low, high) = len(V) - 1, mdp.reward_bounds
     steps = horizon if mdp.discount == 1 else min(horizon, 1 / (1 - mdp.discount))
     error = backup_rounding(mdp.storage.longest_row) * max(-low, high) * steps * steps
-    return Solution(mdp.from_start(V[0]), policy, error, horizon, True, mdp.rows, V, bonus)
+    return Solution(
+        mdp.from_start(V[0]), policy, error, horizon, True, mdp.rows, V, bonus, mdp.storage.idle
+    )
 
 
 def _read_bonus(mdp: MDP, horizon: int, bonus: Any) -> backup.Bonus:

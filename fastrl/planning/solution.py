@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,8 @@ class Solution:
     ``value`` is taken from the start distribution. With a horizon, ``V`` is (H + 1, S) and ``Q``
     is (H, S, A); with none they are (S,) and (S, A). Under the average criterion ``value`` is the
     gain and ``V`` the bias. ``error_bound`` limits the error in ``value`` and, but for a bias,
-    in ``V``, rounding included; it also limits what the policy loses.
+    in ``V``, rounding included; it also limits what the policy loses. At discount 1 with no
+    horizon, the optimum is among the policies that end.
     """
 
     value: float
@@ -39,6 +41,7 @@ class Solution:
     _rows: Rows = field(repr=False)
     _values: np.ndarray = field(repr=False)  # V, with a last column of zeros for termination
     _bonus: backup.Bonus | None = field(default=None, repr=False)
+    _idle: Any = field(default=None, repr=False)  # the states that no bonus applies to
 
     @property
     def V(self) -> np.ndarray:
@@ -53,5 +56,6 @@ class Solution:
         if self._bonus is not None:
             table, weight, low, high = self._bonus
             raised = Q + weight[:, None, None] * table.reshape(-1, *Q.shape[1:])
-            np.clip(raised, low[:-1, None, None], high[:-1, None, None], out=Q, where=-np.inf < Q)
+            played = (-np.inf < Q) & ~self._idle[..., None]
+            np.clip(raised, low[:-1, None, None], high[:-1, None, None], out=Q, where=played)
         return Q

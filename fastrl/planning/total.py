@@ -11,7 +11,7 @@ from fastrl.planning import chains
 from fastrl.planning.iteration import Budget, Result, greedy, improved, norm, stationary_Q
 from fastrl.planning.sweeps import backup_rounding
 
-_REMEDY = "give a discount below 1 or a horizon, or use criterion='average'"
+_REMEDY = "give a discount below 1 or a horizon or, if nothing terminates, use criterion='average'"
 _MOST_SWEEPS = 2000
 _SETTLED = 1e-14  # relative to the largest value
 
@@ -22,9 +22,10 @@ def solve(
     rows = _ending_where_rewards_end(rows)
     policy = _proper_policy(rows)
     if policy.min() < 0:
+        cause = "under this policy, " * (rows.n_actions < names.n_actions)
         raise ValueError(
-            f"episodes never end from {names.state(int(policy.argmin()))} and rewards go on, so "
-            f"the total is unbounded or undefined; {_REMEDY}"
+            f"{cause}episodes never end from {names.state(int(policy.argmin()))} and rewards go "
+            f"on, so the total is unbounded or undefined; {_REMEDY}"
         )
     V, error = _evaluate(rows, policy)
     if method != "policy" and rows.n_actions > 1:
@@ -70,7 +71,10 @@ def _head_start(
         candidate = _proper_policy(rows, shortfall <= margin * norm(latest))
         if candidate.min() >= 0:
             with contextlib.suppress(ValueError):
-                return candidate, *_evaluate(rows, candidate)
+                values, doubt = _evaluate(rows, candidate)
+                # Where dawdling is free, the greedy policy can be too slow to evaluate well.
+                if doubt <= max(1e-9, 100 * error):
+                    return candidate, values, doubt
     return policy, V, error
 
 

@@ -12,7 +12,7 @@ from fastrl.learning.agent import ModelBased, Setup
 from fastrl.learning.loop import Rule
 from fastrl.learning.parts import estimate, plain_q, replan
 from fastrl.learning.problem import Problem
-from fastrl.learning.tables import EPISODE, Tables
+from fastrl.learning.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -51,5 +51,5 @@ def _refresh(t: Tables, row: int, lanes: Lanes) -> None:
 @inline
 def _prepare(q: Compiled, t: Tables) -> bool:
     epsilon, decay = t.own
-    t.epsilon[0] = epsilon * float(t.clock[EPISODE]) ** -decay if decay else epsilon
+    t.epsilon[0] = epsilon * t.episode[0, 0] ** -decay if decay else epsilon
     return replan(q, t)

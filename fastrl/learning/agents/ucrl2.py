@@ -63,7 +63,13 @@ class _Job(Job):
         self.bytes_per_run = 12 * len(rows.successor) + 64 * len(rows.reward)
 
     def start(self, threads: int | None) -> None:
-        self.optimal_value = solve(self.mdp, criterion="average", threads=threads).value
+        try:
+            self.optimal_value = solve(self.mdp, criterion="average", threads=threads).value
+        except ValueError as error:
+            reason = str(error).partition(";")[0]
+            raise ValueError(
+                f"ucrl2 does not support a model in which {reason}; use an episodic agent"
+            ) from None
 
     def block(self, seeds: list[int], lanes: int) -> Block:
         return _Block(self, seeds, lanes)
@@ -96,15 +102,14 @@ class _Block(Block):
             self.tally, LaneArray(S * (A + 1), 1), np.zeros(S * A), order, *scratch
         )
 
-    def play(self, record: np.ndarray | None, due: int, first: int, last: int) -> int:
+    def play(self, record: np.ndarray | None, first: int, last: int) -> int:
         job, agent = self.job, self.job.agent
         settings = *job.mdp.reward_bounds, agent.delta, agent.known_rewards  # type: ignore[attr-defined]
         steps = np.empty(0, STEP) if record is None else record
         fixed = job.mdp.arrays, self.memory, settings, job.optimal_value, self.seeds[0], self.score
         done = first
         while True:  # long planning returns here, which lets Ctrl-C through
-            due = int(np.searchsorted(self.score.checkpoints, done + 1))
-            done = _play(*fixed, steps[done - first :], due, done, last)
+            done = _play(*fixed, steps[done - first :], done, last)
             if done == last:
                 return last - first
 
@@ -175,7 +180,6 @@ def _play(
     seed: int,
     score: Score,
     record: np.ndarray,
-    due: int,
     first: int,
     last: int,
 ) -> int:
@@ -210,5 +214,5 @@ def _play(
         if record.size:
             entry = record[step - first]
             entry.lane, entry.stage, entry.row, entry.slot = 0, step, row, slot
-        due = note_checkpoint(score, due, step + 1)
+        note_checkpoint(score, 0, step + 1)
     return last
