@@ -168,3 +168,15 @@ def test_frames_with_gaps_and_tuples():
         fr.read_log(frame.assign(r=[1, np.nan]))
     with pytest.raises(TypeError, match="cannot read a list"):
         fr.read_log([1])
+
+
+@pytest.mark.parametrize("batch", [1, 2, 64])
+def test_steps_expose_episodes_that_no_column_marks(monkeypatch, batch):
+    monkeypatch.setattr(table, "BATCH_ROWS", batch)
+    log = {"t": [0, 1, 0, 1], "state": list("abab"), "action": [0] * 4, "reward": [0] * 4}
+    with pytest.raises(ValueError, match="row 3, column 't': the step does not rise"):
+        fr.read_log(log | {"terminated": [0, 0, 0, 1]})
+    marked = fr.read_log(log | {"terminated": [0, 1, 0, 1]})
+    assert outcomes(marked.counts) == {("a", 0, "b"): 2, ("b", 0, None): 2}
+    by_row = fr.read_log(log | {"terminated": [0, 0, 0, 1]}, columns={"step": None})
+    assert outcomes(by_row.counts) == {("a", 0, "b"): 2, ("b", 0, "a"): 1, ("b", 0, None): 1}

@@ -41,6 +41,9 @@ class Episodes:
             if "opens" not in steps:
                 after_ending = held["ending"] if held else True
                 steps["opens"] = np.append(after_ending, steps["ending"][:-1])
+                if "step" in steps:
+                    strides = np.diff(steps["step"], prepend=held["step"] if held else 0)
+                    steps["stride"] = np.where(steps["opens"], 1, strides)
             if held:
                 yield self._complete(held, steps["opens"][:1], steps["state"][:1])
             held = {role: column[-1:] for role, column in steps.items()}
@@ -92,6 +95,13 @@ class Episodes:
 
     def _require_sequence(self, steps: Steps, last: np.ndarray) -> None:
         if "episode" not in self._roles:
+            if "stride" in steps:
+                problem = (
+                    "the step does not rise, though the row before it ends no episode; name the "
+                    f"episode column with {naming('episode')}, add a next_state column, or go by "
+                    f"row order with {ignoring('step')}"
+                )
+                self._refuse(steps, steps["stride"] <= 0, "step", problem)
             return
         self._refuse(
             steps,

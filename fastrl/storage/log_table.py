@@ -33,7 +33,8 @@ def read_log(
     table, roles = open_table(source, columns, _REQUIRED, _OPTIONAL)
     flags = set(FLAGS) & set(roles)
     if "episode" not in roles:
-        roles.pop("step", None)
+        if "next_state" in roles:  # otherwise the steps test whether rows follow one another
+            roles.pop("step", None)
         if not flags and "next_state" not in roles:
             raise missing(table, "next_state", ", or give an episode column and rows in order")
         if not flags and last_rows_end:
