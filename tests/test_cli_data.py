@@ -79,3 +79,9 @@ def test_refusals(line, message):
     refused = fastrl(line)
     assert refused.exit_code == 1
     assert message in refused.stderr
+
+
+def test_a_missing_model_file_is_named():
+    result = CliRunner().invoke(commands, ["solve", "absent.csv"])
+    assert result.exit_code == 1
+    assert "there is no file absent.csv" in result.output

@@ -185,3 +185,11 @@ def test_a_missing_extra_gives_the_install_line(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[tables\]"'):
         read(tmp_path, TABLE)
+
+
+@pytest.mark.parametrize("task", [{}, {"start": None}])
+def test_the_default_start_among_text_labels(tmp_path, task):
+    mixed = read(tmp_path, HEADER + "1,a,end,1,10\n0,a,1,1,100\n", terminal=["end"], **task)
+    assert fr.solve(mixed).value == pytest.approx(109)
+    words = read(tmp_path, HEADER + "new,a,end,1,10\n", terminal=["end"], **task)
+    assert fr.solve(words).value == pytest.approx(10)

@@ -1,5 +1,6 @@
 """Models that the command line is given as files."""
 
+from pathlib import Path
 from typing import Any
 
 from fastrl.cli.specs import state_named
@@ -23,7 +24,7 @@ def read_model_file(
     where: dict[str, str] | None,
 ) -> MDP:
     """A table of outcomes, or a saved MDP, whose own task holds where no other is given."""
-    if not archive.is_archive(spec):
+    if not (Path(spec).is_file() and archive.is_archive(spec)):
         outcomes, known = read_outcomes(spec, columns, where)
         task = known | task | named_states(start, terminal, known["state_labels"])
         return MDP.from_transitions(**outcomes, **task)

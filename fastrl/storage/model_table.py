@@ -25,7 +25,8 @@ def read_mdp(source: Any, *, columns: Any = None, where: Any = None, **task: Any
     state 0 or, if there is none, the first row's.
     """
     outcomes, known = read_outcomes(source, columns, where)
-    return MDP.from_transitions(**outcomes, **known | task)
+    given = {key: value for key, value in task.items() if value is not None or key not in known}
+    return MDP.from_transitions(**outcomes, **known | given)
 
 
 def read_outcomes(source: Any, columns: Any, where: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -75,7 +76,8 @@ def read_outcomes(source: Any, columns: Any, where: Any) -> tuple[dict[str, Any]
         raise table.fault(rows[at], roles["probability"], problem)
     _require_one_model(table, roles, wanted, keys, outcomes["probability"])
 
-    known: dict[str, Any] = {"start": 0 if 0 in state_labels else state_labels[state_of[state[0]]]}
+    starts = 0, "0", state_labels[state_of[state[0]]]  # one word among numbers makes them all text
+    known: dict[str, Any] = {"start": next(label for label in starts if label in state_labels)}
     for name, labels in (("state_labels", state_labels), ("action_labels", action_labels)):
         known[name] = None if labels == tuple(range(len(labels))) else labels
     return outcomes, known
