@@ -219,3 +219,26 @@ def test_icu_sepsis():
     assert true >= 0.85
     assert abs(solution.value - true) < 0.03
     assert solution.lower_bound > 0.4
+
+
+def looping(reward):
+    return log_of(*[[(0, 0, reward, 0, False)] * 50] * 2)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize(
+    ("task", "total"), [({"horizon": 2}, 2), ({"horizon": 10}, 10), ({"discount": 0.9}, 10)]
+)
+def test_return_bounds_that_the_log_contradicts_are_reported(sign, task, total):
+    def solve(limit):
+        bounds = sorted((0, sign * limit))
+        return fr.solve_offline(looping(sign), start=0, return_bounds=bounds, **task)
+
+    assert "the lower bound does not hold" in solve(total - 1).notes[0]
+    assert solve(total).notes == ()
+    assert solve(total).value == pytest.approx(sign * total)
+
+
+def test_a_reward_just_past_its_bound_is_shown_in_full():
+    with pytest.raises(ValueError, match=r"to 0\.10000000149\d+, but .* only 0 to 0\.1;"):
+        fr.solve_offline(looping(np.float32(0.1)), horizon=2, start=0, reward_bounds=(0, 0.1))

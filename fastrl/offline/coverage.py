@@ -1,6 +1,6 @@
 """Where a policy goes that its log says little about."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,20 +43,44 @@ class Coverage:
         return "\n".join(lines)
 
 
+def flow(
+    problem: Problem, model: Empirical, policy: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """At each step from the start: every state's action, mean reward and discounted chance."""
+    task, mass = problem.task, problem.task.start
+    for h in range(task.horizon or _MOST_STEPS):
+        actions = policy[h % len(policy)]
+        if h == 0 or (actions != policy[(h - 1) % len(policy)]).any():
+            chain = model.following(actions)
+            onward = chain.P.T
+        yield actions, chain.reward, mass
+        mass = task.discount * (onward @ mass)[:-1]
+        if mass.sum() < 1e-6:
+            break
+
+
+def contradicts_bounds(problem: Problem, model: Empirical, policy: np.ndarray) -> bool:
+    """Whether the policy's logged steps add up to a return that the bounds rule out."""
+    limits, total = np.column_stack([problem.v_min, problem.v_max]), np.zeros(2)
+    for h, (actions, reward, mass) in enumerate(flow(problem, model, policy)):
+        acts, rest = actions >= 0, limits[h % len(policy)]
+        total += mass[~acts & ~problem.ends].sum() * rest
+        possible = total + mass[acts].sum() * rest  # whatever happens from here on
+        total += mass[acts] @ reward[acts]
+    least, most = total if h + 1 == problem.task.horizon else possible
+    low, high = problem.task.start[~problem.ends].sum() * limits[0]
+    slack = 1e-6 * abs(limits).max()
+    return bool(least > high + slack or most < low - slack)
+
+
 def measure_coverage(
     problem: Problem, model: Empirical, policy: np.ndarray, visits: np.ndarray
 ) -> Coverage:
     task, (S, A) = problem.task, visits.shape
-    mass, use, unsupported = task.start, np.zeros((S, A)), 0.0
-    for h in range(task.horizon or _MOST_STEPS):
-        actions = policy[h % len(policy)]
-        if h == 0 or (actions != policy[(h - 1) % len(policy)]).any():
-            onward = model.following(actions).P.T
+    use, unsupported = np.zeros((S, A)), 0.0
+    for actions, _, mass in flow(problem, model, policy):
         unsupported += mass[(actions < 0) & ~problem.ends].sum()
         use[np.arange(S), actions] += mass * (actions >= 0)
-        mass = task.discount * (onward @ mass)[:S]
-        if mass.sum() < 1e-6:
-            break
     thin = (use * (visits < THIN) / (use.sum() or 1)).ravel()
     states, labels = task.names.state_labels or range(S), task.names.action_labels or range(A)
     used = np.flatnonzero(thin)

@@ -89,9 +89,13 @@ def _reward_range(
         ranges["return_bounds"] = float(last[0][-2]), float(last[1][-2])
     for name, (low, high) in ranges.items():
         if seen[0] < low or seen[1] > high:
+            # In full, since the excess may be only the rounding of a 32-bit column.
+            found, allowed = (
+                " to ".join(str(float(end)).removesuffix(".0") for end in pair)
+                for pair in (seen, (low, high))
+            )
             raise ValueError(
-                f"the log has rewards from {seen[0]:g} to {seen[1]:g}, but {name} allows only "
-                f"{low:g} to {high:g}; widen {name}"
+                f"the log has rewards from {found}, but {name} allows only {allowed}; widen {name}"
             )
     lows, highs = zip(*(ranges.values() or [seen]), strict=True)
     return max(lows), min(highs)

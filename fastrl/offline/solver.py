@@ -9,7 +9,7 @@ import numpy as np
 from fastrl import checks
 from fastrl.model import Transitions
 from fastrl.offline import values
-from fastrl.offline.coverage import measure_coverage
+from fastrl.offline.coverage import contradicts_bounds, measure_coverage
 from fastrl.offline.empirical import Empirical
 from fastrl.offline.log import Log
 from fastrl.offline.lower_bound import lower_bound
@@ -75,6 +75,7 @@ def solve_offline(
     if problem.bounded:
         bound = lower_bound(problem, judging, judge.first_states, chosen, delta, holdout)
         vacuous = bool(np.isclose(bound, problem.v_min[0], 1e-12, 0) or bound < problem.v_min[0])
+    too_narrow = return_bounds is not None and contradicts_bounds(problem, model, policy)
     stages = 0 if problem.task.horizon is None else slice(None)
     return OfflineSolution(
         policy[stages],
@@ -86,12 +87,18 @@ def solve_offline(
         holdout,
         measure_coverage(problem, model, policy, visits),
         problem.task.names,
-        _notes(log, problem),
+        _notes(log, problem, too_narrow),
     )
 
 
-def _notes(log: Log, problem: Problem) -> tuple[str, ...]:
+def _notes(log: Log, problem: Problem, too_narrow: bool) -> tuple[str, ...]:
     notes = []
+    if too_narrow:
+        notes.append(
+            "the policy's logged rewards add up to a return outside return_bounds, so the estimate "
+            "is clipped and the lower bound does not hold; widen them, or pass the range of a "
+            "single reward as reward_bounds (--reward-bounds)"
+        )
     if log.rows_without_successor:
         notes.append(
             f"{log.rows_without_successor:,} last rows have no successor, so they and their "
