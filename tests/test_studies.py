@@ -4,6 +4,7 @@ import csv
 import functools
 import json
 import sqlite3
+from concurrent.futures import Executor, Future
 from html.parser import HTMLParser
 
 import numpy as np
@@ -268,3 +269,45 @@ def test_command_line(tmp_path):
     for bad in (["plot", tmp_path / "none"], ["scale", "garnit"], [*words, "--episodes", "41"]):
         result = call(*bad)
         assert result.exit_code == 1 and "Error: " in result.stderr
+
+
+def test_requests_that_round_to_one_size_are_one_point(tmp_path):
+    scale("deep-sea", [16, 36], AGENT, 20, out=tmp_path, **SMALL)
+    resumed = scale("deep-sea", [15, 35], AGENT, 20, models=2, out=tmp_path, **SMALL)
+    fresh = scale("deep-sea", [15, 35], AGENT, 20, models=2, **SMALL)
+    assert [(size.states, size.runs) for size in resumed.sizes] == [(16, 4), (36, 4)]
+    assert resumed.fits[0] == fresh.fits[0]
+
+
+def test_a_later_sweep_keeps_the_line_whose_horizon_grows(tmp_path):
+    def tall(states, horizon=None):
+        return fr.envs.garnet(states, horizon=horizon or states)
+
+    first = scale(tall, [6, 8], AGENT, 20, out=tmp_path, **SMALL)
+    scale(tall, [6, 8], AGENT, 20, horizons=[3], out=tmp_path, **SMALL)
+    both = fr.Study.load(tmp_path)
+    assert [series.horizon for series in both.series] == [3, None]
+    assert first.fits[0] in both.fits
+
+
+def test_a_folder_of_another_family_is_named(tmp_path):
+    scale("garnet", [6], AGENT, 20, actions=[2], out=tmp_path, **SMALL)
+    with pytest.raises(ValueError, match="holds runs of garnet, with a model that cannot be built"):
+        scale("river-swim", [6], AGENT, 20, out=tmp_path, **SMALL)
+
+
+class Inline(Executor):
+    """Runs tasks here, but is sent them as code, like any executor that is not of threads."""
+
+    def submit(self, function, *arguments):
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
+
+
+def test_a_bonus_that_travelled_to_workers_resumes(tmp_path):
+    script = {"n": 3}  # a global that shares its name with a field of the context stays behind
+    agents = {"mine": fr.UCBVI(eval("lambda c: 1 / c.n", script))}
+    for reused in (0, 2):
+        study = scale("garnet", [6], agents, 20, seeds=2, out=tmp_path, executor=Inline())
+        assert study.reused == reused

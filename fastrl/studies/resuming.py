@@ -36,7 +36,8 @@ def draw_up(grid: Grid, crew: Crew, store: Store, progress: bool | None) -> Agen
         try:
             found = crew.map(Workshop.digest, [(request,) for request in others], bar)
         except ValueError as error:
-            _refuse(store, f"of a model that cannot be built now ({error})")
+            was = store.settings["family"]
+            _refuse(store, f"of {was}, with a model that cannot be built now ({error})")
         digests |= zip(others, found, strict=True)
     for cell in store.cells.values():
         if digests[cell.request] != cell.digest:

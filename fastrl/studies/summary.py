@@ -104,17 +104,26 @@ class Point:
 
 
 def summarize(cells: list[tuple[Cell, Runs]], episodes: np.ndarray) -> dict[Series, list[Point]]:
-    by_actions = any(cell.request.actions for cell, _ in cells)
-    by_horizon = any(cell.request.horizon for cell, _ in cells)
+    actions, horizons = (_lines([cell for cell, _ in cells], axis) for axis in Series._fields[1:])
+    actual: dict[tuple[Series, int], int] = {}  # requests that round to one size are one point
     groups: dict[Series, dict[int, list[tuple[Cell, Runs]]]] = {}
     for cell, runs in cells:
-        agent, _, actions, horizon, _ = cell.key
-        series = Series(agent, actions if by_actions else None, horizon if by_horizon else None)
-        groups.setdefault(series, {}).setdefault(cell.request.states, []).append((cell, runs))
+        key = cell.key
+        series = Series(key.agent, actions.get(key.actions), horizons.get(key.horizon))
+        states = actual.setdefault((series, cell.request.states), key.states)
+        groups.setdefault(series, {}).setdefault(states, []).append((cell, runs))
     return {
         series: sorted((Point(g, episodes) for g in sizes.values()), key=lambda p: p.size.states)
         for series, sizes in groups.items()
     }
+
+
+def _lines(cells: list[Cell], axis: str) -> dict[int | None, int]:
+    """The actions or horizons that have a line of their own: those swept and, beside them, the
+    family's own choice if it is the same at every size."""
+    swept = {getattr(cell.key, axis) for cell in cells if getattr(cell.request, axis)}
+    own = {getattr(cell.key, axis) for cell in cells if not getattr(cell.request, axis)}
+    return {value: value for value in (swept | own if swept and len(own) == 1 else swept)}
 
 
 def fit(series: Series, points: list[Point]) -> Iterator[Fit]:

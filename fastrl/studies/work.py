@@ -47,6 +47,8 @@ class Workshop:
         self, family: Family, agents: dict[str, Agent], episodes: int, threads: int | None
     ) -> None:
         self.family, self.agents, self.episodes, self.threads = family, agents, episodes, threads
+        # Taken here, where a resumed study takes them: on a worker, a function has fewer globals.
+        self._identities = {name: agent.identity for name, agent in agents.items()}
         self._models: dict[Request, MDP] = {}
         self._room = _KEPT_BYTES if threads else 0
 
@@ -66,7 +68,7 @@ class Workshop:
                 measure = episodic_hardness if agent.episodic else average_hardness
                 hardness[agent.episodic] = measure(mdp)
             key = Key(name, mdp.n_states, mdp.n_actions, mdp.horizon, request.seed)
-            facts = digest, agent.identity, unit(agent), int(shared + job.bytes_per_run)
+            facts = digest, self._identities[name], unit(agent), int(shared + job.bytes_per_run)
             cell = Cell(key, request, *facts, *hardness[agent.episodic])
             lanes, alone_on = layouts[name]
             block_bytes = lanes * job.bytes_per_run
