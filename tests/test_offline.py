@@ -234,7 +234,8 @@ def test_return_bounds_that_the_log_contradicts_are_reported(sign, task, total):
         bounds = sorted((0, sign * limit))
         return fr.solve_offline(looping(sign), start=0, return_bounds=bounds, **task)
 
-    assert "the lower bound does not hold" in solve(total - 1).notes[0]
+    assert "outside return_bounds" in solve(total - 1).notes[0]
+    assert solve(total - 1).lower_bound is None
     assert solve(total).notes == ()
     assert solve(total).value == pytest.approx(sign * total)
 

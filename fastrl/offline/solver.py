@@ -72,10 +72,10 @@ def solve_offline(
     V = values.estimate(problem, model, policy)[:, :-1]
 
     bound, vacuous = None, False
-    if problem.bounded:
+    too_narrow = return_bounds is not None and contradicts_bounds(problem, model, policy)
+    if problem.bounded and not too_narrow:
         bound = lower_bound(problem, judging, judge.first_states, chosen, delta, holdout)
         vacuous = bool(np.isclose(bound, problem.v_min[0], 1e-12, 0) or bound < problem.v_min[0])
-    too_narrow = return_bounds is not None and contradicts_bounds(problem, model, policy)
     stages = 0 if problem.task.horizon is None else slice(None)
     return OfflineSolution(
         policy[stages],
@@ -96,7 +96,7 @@ def _notes(log: Log, problem: Problem, too_narrow: bool) -> tuple[str, ...]:
     if too_narrow:
         notes.append(
             "the policy's logged rewards add up to a return outside return_bounds, so the estimate "
-            "is clipped and the lower bound does not hold; widen them, or pass the range of a "
+            "is clipped and there is no lower bound; widen them, or pass the range of a "
             "single reward as reward_bounds (--reward-bounds)"
         )
     if log.rows_without_successor:
