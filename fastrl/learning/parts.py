@@ -27,7 +27,15 @@ from fastrl.kernels.lanes import (
     sqrt,
     where,
 )
-from fastrl.kernels.machine import ONE, index, lowest_bit, multiply_high, opaque, select
+from fastrl.kernels.machine import (
+    ONE,
+    index,
+    lowest_bit,
+    multiply_add,
+    multiply_high,
+    opaque,
+    select,
+)
 from fastrl.learning.tables import ROUND, STEPS, VERSION, Model, Plan, Tables, Tally
 
 # Values this close, relative to the best, are tied: only rounding parts them.
@@ -127,17 +135,20 @@ def sweep(q: Compiled, t: Tables, plan: Plan) -> bool:
         return False
     plan.stale[0] = False
     forget(t)
-    S, tags, version = t.sizes.n_states, t.memo.tags, t.clock[VERSION]
-    words = (S + 63) >> 6
-    awake_stride = words if t.sizes.stage_rows else 0
-    for h in range(t.sizes.horizon - 1, 0, -1):
+    S, A, H, stage_rows, _ = t.sizes
+    tags, words = t.memo.tags, (S + 63) >> 6
+    memo_stride, awake_stride = A + 1 if tags.size > 1 else 0, words if stage_rows else 0
+    for h in range(H - 1, 0, -1):
         ceiling = plan.ceiling[index(h)]
         for word in range(words):
             bits = plan.awake[index(h * awake_stride + word)] & t.reachable[index(h * words + word)]
+            if memo_stride:
+                cell, version = h * S + 64 * word, t.clock[VERSION]
+                for i in range(min(64, S - 64 * word)):
+                    tags[index(cell + i)] = version + cell + i if bits >> index(i) & ONE else -1
             while bits:
                 state = 64 * word + lowest_bit(bits)
-                entry = (h * S + state) & (tags.size - 1)
-                tags[index(entry)], at = version + h * S + state, entry * (t.sizes.n_actions + 1)
+                at = (h * S + state) * memo_stride
                 plan.V[h * (S + 1) + state] = back_up(q, t, h, state, at, ceiling)
                 bits &= bits - ONE
     return True
@@ -161,23 +172,24 @@ def choose(
 ) -> int:
     """Uniformly among the best actions or, with probability ``epsilon``, among the available."""
     best = Q[at + A, lane]
-    least = best - TIE * abs(best)
+    least = multiply_add(abs(best), -TIE, best)
     if epsilon > 0:
         least = select(np.int64(bits * SCRAMBLE >> index(11)) < epsilon * 2.0**53, -1e308, least)
-    count, first = index(0), 0
+    count, first, last = index(0), 0, 0
     while True:
         for i in range(len(tile)):
-            tied[count] = first + i
-            count += index(Q[at + first + i, lane] >= least)
+            among = Q[at + first + i, lane] >= least
+            tied[count], last = first + i, select(among, first + i, last)
+            count += index(among)
         first = opaque(first + len(tile))
         if first == A:
-            return tied[multiply_high(bits, count)]
+            return last if count == 1 else tied[multiply_high(bits, count)]
 
 
 @inline
 def ties(value: Lanes, best: Lanes) -> Lanes:
     """The lanes in which ``choose`` counts ``value`` among the best."""
-    return value >= best - TIE * absolute(best)
+    return value >= fma(absolute(best), -TIE, best)
 
 
 @inline

@@ -71,7 +71,7 @@ class Plan(NamedTuple):
 
 
 class Memo(NamedTuple):
-    """A direct-mapped cache of states' action values, each followed by their clipped maximum."""
+    """Action values and their clipped maximum: of every stage and state, or of just one."""
 
     Q: LaneArray
     tags: np.ndarray

@@ -35,7 +35,7 @@ class OfflineSolution:
     def __repr__(self) -> str:
         kind = "held-out estimate" if self.held_out else "in-sample estimate (too hopeful)"
         if self.lower_bound is None:
-            bound = "no lower bound: it needs reward bounds or return bounds"
+            bound = "no lower bound: it needs reward bounds or return bounds that hold"
         else:
             bound = f"lower bound {self.lower_bound:.6f} ({100 - 100 * self.delta:g}% confidence)"
             bound += ": vacuous, since no policy can do worse" * self.vacuous
