@@ -25,8 +25,8 @@ def example(name, *args):
 
 
 def test_lock():
-    growth = {name: late / early for name, (early, late) in example("lock", (5, 10), 32).items()}
-    assert growth["epsilon-greedy"] > 12
+    growth = {name: late / early for name, (early, late) in example("lock", (8, 14), 32).items()}
+    assert growth["epsilon-greedy"] > 30
     assert max(growth["ucbvi"], growth["rmax"]) < 6
 
 

@@ -1,5 +1,6 @@
 """Options and output that several commands share."""
 
+import functools
 import json
 import math
 from collections.abc import Callable
@@ -98,6 +99,7 @@ def print_json(result: dict[str, Any]) -> None:
     click.echo(json.dumps(finite(result), indent=2))
 
 
+@functools.cache
 def announce_compiling() -> None:
     """Say so on standard error, once, if anything has to be compiled."""
     from numba.core import event
