@@ -22,3 +22,5 @@ bench-peers:
 
 figures:
 	cd docs/figures && for example in ../../examples/*.py; do uv run --locked python $$example || exit; done
+	uv run --locked fastrl run FrozenLake-v1 --episodes 2e5 --out bench/out
+	cp bench/out/regret.png docs/figures/

@@ -92,20 +92,14 @@ def draw(groups, path):
                 ax.barh(y, r.ratio - 1, left=1, color="tab:red" if r.misses else "tab:blue")
                 ax.plot([r.target or np.nan], [y], "k|")
                 label = f"  {float(f'{r.ratio:.2g}'):,g} x {r.rival}"
-                ax.text(
-                    min(max(r.ratio, r.target or 1, 1), 60),
-                    y,
-                    label,
-                    va="center",
-                    size=7,
-                    backgroundcolor="white" if r.ratio > 60 else "none",
-                )
+                x, side = (1, "right") if r.ratio > 60 else (max(r.ratio, r.target or 1, 1), "left")
+                ax.text(x, y, label + "  ", va="center", ha=side, size=7)
         ax.set_yticks(range(len(column)), [getattr(r, "case", r) for r in column], size=8)
         for label, r in zip(ax.get_yticklabels(), column, strict=True):
             label.set_fontweight("bold" if isinstance(r, str) else "normal")
         ax.set(
             xscale="log",
-            xlim=(0.04, 600),
+            xlim=(0.02, 600),
             ylim=(height, -1),
             xlabel="fastrl's speed over the rival's (| marks the target)",
         )

@@ -17,6 +17,7 @@ from fastrl.kernels.machine import (
     index,
     multiply_add,
     opaque,
+    prefetch,
     select,
     signed,
 )
@@ -24,6 +25,7 @@ from fastrl.kernels.rows import Rows
 
 _TWO, _THREE, _FOUR = index(2), index(3), index(4)
 _LONG_ROW = index(16)
+_CACHED_OUTCOMES, _AHEAD = 1_500_000, 24
 LOWEST, HIGHEST, DRIFT = range(3)
 
 
@@ -84,7 +86,7 @@ def improve(
     h and the drift, which is the sum of those gains. ``lead[s]`` is the drift at which the
     runner-up could have caught up; until then, only the leader is backed up.
     """
-    S, A = rows.n_states, rows.n_actions
+    S, A, uncached = rows.n_states, rows.n_actions, rows.successor.size > _CACHED_OUTCOMES
     for h in range(start, stop, -1):
         later, now = V[(h + 1) % len(V)], V[h % len(V)]
         leader, chosen = policy[(h + 1) % len(policy)], policy[h % len(policy)]
@@ -100,6 +102,14 @@ def improve(
             pair = signed(s) * A
             if lead[s] > limit:
                 action = signed(leader[s])
+                if uncached and signed(s) + _AHEAD < last:
+                    # The leaders' rows lie too irregularly for the CPU to see them coming.
+                    ahead = signed(
+                        rows.indptr[index(pair + _AHEAD * A + leader[s + index(_AHEAD)])]
+                    )
+                    prefetch(rows.probability, ahead)
+                    prefetch(rows.probability, ahead + 8)
+                    prefetch(rows.successor, ahead)
                 best = action_value(rows, pair + action, later)
             else:
                 best, second, action = -np.inf, -np.inf, 0

@@ -21,6 +21,8 @@ from fastrl.progress import Bar, run_in_background
 MAX_SEEDS = 10**6
 MAX_EPISODES = 10**13
 _KEPT_BYTES = 2**31  # finished blocks beyond this are cut down to their counts
+# At these bytes a run, four lanes mostly stay in a 32 MB shared cache and eight do not.
+_CACHE_EDGE = 4e6, 14e6
 _CURVE_BYTES = 32  # for each seed and checkpoint
 
 
@@ -76,7 +78,9 @@ def lay_out(job: Job, n_seeds: int, threads: int) -> Layout:
     task = f"{job.agent.name} on {job.mdp.n_states:,} states with {n_seeds:,} seeds"
     remedy = "record fewer episodes or seeds" if job.record else "use a smaller model or horizon"
     checks.require_memory(fixed + job.bytes_per_run, task, remedy)
-    lanes = next(w for w in WIDTHS if w * threads >= n_seeds or w == job.agent.widest)
+    spills = _CACHE_EDGE[0] < job.bytes_per_run < _CACHE_EDGE[1]
+    widest = min(job.agent.widest, 4) if spills else job.agent.widest
+    lanes = next(w for w in WIDTHS if w * threads >= n_seeds or w == widest)
     everything = job.bytes_per_run * (n_seeds + lanes * threads)
     room = everything if everything < 2**27 else 0.8 * (checks.available_memory() - fixed)
     while lanes * threads > 1 and min(lanes * threads, 2 * n_seeds) * job.bytes_per_run > room:

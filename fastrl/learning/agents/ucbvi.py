@@ -69,7 +69,7 @@ class UCBVI(ModelBased):
 
     @property
     def widest(self) -> int:
-        # Doubling runs ask to plan at different times, and all the lanes pay for each plan.
+        # A block of doubling runs plans as often as its most demanding one.
         return 4 if self.replan == "doubling" else super().widest
 
     @property
