@@ -1,16 +1,11 @@
 """Offline planning, against a naive twin and against true values."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastrl as fr
-
-DATA = Path(__file__).parents[2] / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data are not here")
 
 
 def random_mdp(seed, S=6, A=3, **task):
@@ -193,9 +188,8 @@ def test_refusals(options, message):
         fr.solve_offline(log_of(rows, rows), start=0, **options)
 
 
-@needs_data
-def test_tic_tac_toe():
-    log = fr.read_log(DATA / "tictactoe.csv.gz")
+def test_tic_tac_toe(public_data):
+    log = fr.read_log(public_data / "tictactoe.csv.gz")
     plain = {"pessimism": 0, "holdout": False, "dead_ends": "end"}
     solution = fr.solve_offline(log, discount=1, **plain)
     assert solution.value == pytest.approx(0.973392, abs=1e-6)
@@ -203,9 +197,8 @@ def test_tic_tac_toe():
     assert fr.solve_offline(log, discount=0.9, **plain).value == pytest.approx(0.748604, abs=1e-6)
 
 
-@needs_data
-def test_icu_sepsis():
-    data = np.load(DATA / "icu_sepsis.npz")
+def test_icu_sepsis(public_data):
+    data = np.load(public_data / "icu_sepsis.npz")
     task = {"horizon": 50, "start": data["d_0"], "terminal": [713, 714, 715]}
     mdp = fr.MDP.from_dense(data["tx_mat"], data["r_mat"], layout="SAS", **task)
     expert, bounds = data["expert_policy"], []

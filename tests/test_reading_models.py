@@ -2,7 +2,6 @@
 
 import gzip
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ import pytest
 
 import fastrl as fr
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 HEADER = "state,action,next_state,probability,reward\n"
 TABLE = HEADER + "0,0,0,0.25,1.5\n0,0,1,0.75,-2\n0,1,0,1,0.125\n1,0,1,1,4\n"
 P, R = [[[0.25, 0.75], [1, 0]], [[0, 1], [0, 0]]], [[-1.125, 0.125], [4, -np.inf]]
@@ -30,7 +28,6 @@ def assert_is_the_model(mdp):
     assert mdp.state_labels is None
 
 
-@pytest.mark.skipif(not DATA.is_dir(), reason="the public tables are not here")
 @pytest.mark.parametrize(
     ("name", "where", "shape", "values"),
     [
@@ -42,17 +39,16 @@ def assert_is_the_model(mdp):
         ("mdpsjl_riverswim.csv", {"idoutcome": "1"}, (20, 2), (70.507727, 6430.195517)),
     ],
 )
-def test_public_tables(name, where, shape, values):
+def test_public_tables(public_data, name, where, shape, values):
     for discount, value in zip((0.9, 0.99), values, strict=True):
-        mdp = fr.read_mdp(DATA / name, where=where, discount=discount)
+        mdp = fr.read_mdp(public_data / name, where=where, discount=discount)
         assert (mdp.n_states, mdp.n_actions) == shape
         assert fr.solve(mdp).value == pytest.approx(value, abs=1e-6)
 
 
-@pytest.mark.skipif(not DATA.is_dir(), reason="the public tables are not here")
-def test_details_of_public_tables():
+def test_details_of_public_tables(public_data):
     def solve(name, **options):
-        return fr.solve(fr.read_mdp(DATA / name, discount=0.9, **options))
+        return fr.solve(fr.read_mdp(public_data / name, discount=0.9, **options))
 
     assert solve("craam2_riverswim.csv").policy.tolist() == [1] * 6
     assert solve("craam2_machine_replacement.csv").policy.tolist() == [0] * 4 + [1] * 5 + [0]

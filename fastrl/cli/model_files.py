@@ -3,16 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from fastrl.cli.specs import state_named
+from fastrl.cli.specs import named_states
 from fastrl.model import MDP
 from fastrl.storage import archive, load
 from fastrl.storage.model_table import read_outcomes
-
-
-def named_states(start: str | None, terminal: tuple[str, ...], labels: Any) -> dict[str, Any]:
-    """The task's keywords for states that were named in text."""
-    task = {} if start is None else {"start": state_named(start, labels)}
-    return task | ({"terminal": [state_named(s, labels) for s in terminal]} if terminal else {})
 
 
 def read_model_file(

@@ -60,7 +60,7 @@ def offline(
     LOG is a CSV, Parquet or Arrow file with one step a row. A lower bound needs --reward-bounds or
     --return-bounds.
     """
-    from fastrl.cli.model_files import named_states
+    from fastrl.cli.specs import named_states
     from fastrl.model.task import read_duration
     from fastrl.offline import solve_offline
     from fastrl.report.policies import write_policy

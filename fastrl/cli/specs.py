@@ -102,6 +102,12 @@ def state_named(text: str, labels: Any) -> Any:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
 
+def named_states(start: str | None, terminal: tuple[str, ...], labels: Any) -> dict[str, Any]:
+    """The task's keywords for states that were named in text."""
+    task = {} if start is None else {"start": state_named(start, labels)}
+    return task | ({"terminal": [state_named(s, labels) for s in terminal]} if terminal else {})
+
+
 def is_file(spec: str) -> bool:
     return Path(spec).is_file() or spec.lower().endswith(_FILE_ENDINGS)
 
@@ -147,8 +153,7 @@ def read_model(
         return read_model_file(spec, task, start, terminal, columns, where)
     if columns or where:
         raise ValueError(f"--column and --where are for files, and {spec!r} is not one")
-    task |= {"start": state_named(start, None)} if start is not None else {}
-    task |= {"terminal": [state_named(state, None) for state in terminal]} if terminal else {}
+    task |= named_states(start, terminal, None)
     if found is not None:
         make, options = found
         settings = options | task

@@ -1,6 +1,6 @@
 """How a model is stored, and the pass that checks it on the way in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,17 @@ class Rows(NamedTuple):
     successor: np.ndarray  # uint32
     probability: np.ndarray
     reward: np.ndarray  # each row's mean; -inf if the action is unavailable
+
+    def longest_row(self) -> int:
+        return int(np.diff(self.indptr).max())
+
+    def matrix(self) -> Any:
+        """A sparse (rows, S + 1) matrix that shares ``probability``; column S is termination."""
+        import scipy.sparse as sp
+
+        kind = np.int32 if max(len(self.successor), len(self.reward)) < 2**31 else np.int64
+        entries = self.probability, self.successor.astype(kind), self.indptr.astype(kind)
+        return sp.csr_array(entries, shape=(len(self.reward), self.n_states + 1))
 
 
 @kernel

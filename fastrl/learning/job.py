@@ -152,7 +152,7 @@ class Block:
         stage, row, slot = np.concatenate(self.recorded[lane], axis=1)
         self.recorded[lane] = []
         row, slot = row % len(rows.reward), slot % len(rows.successor)
-        reward = storage.outcome_reward[slot] if storage.outcome_reward.size else rows.reward[row]
+        reward = storage.reward_of(row, slot)
         episode, discount = (
             np.cumsum(stage == 0) - 1,
             mdp.discount if self.job.agent.episodic else 1,

@@ -227,10 +227,7 @@ class Counts:
         storage, rows = mdp.storage, mdp.rows
         terminated = rows.successor[slots] == self.n_states
         self.add_table(row, storage.next_state[slots], terminated, count)
-        rewards = storage.outcome_reward
-        self.add_moments(
-            row, count, rewards[slots] if rewards.size else rows.reward[row % len(rows.reward)]
-        )
+        self.add_moments(row, count, storage.reward_of(row % len(rows.reward), slots))
         self.task = mdp.keywords()
         self.state_labels = self.task.pop("state_labels")
         self.action_labels = self.task.pop("action_labels")
@@ -264,20 +261,12 @@ class Counts:
             both.task = {k: v for k, v in mine.items() if np.array_equal(v, theirs.get(k, np.nan))}
         return both
 
-    def pooled(self) -> "Counts":
-        """The same counts, summed over stages."""
-        labels: Any = {"state_labels": self.state_labels, "action_labels": self.action_labels}
-        pooled = Counts(self.n_states, self.n_actions, **labels)
-        pooled.absorb(self, np.arange(self.n_states), np.arange(self.n_actions))
-        return pooled
-
     def absorb(self, other: "Counts", states: np.ndarray, actions: np.ndarray) -> None:
         """Add ``other``, whose state i and action j are ``states[i]`` and ``actions[j]`` here."""
 
         def moved(row: np.ndarray) -> np.ndarray:
             cell, action = np.divmod(row, other.n_actions)
             stage, state = np.divmod(cell, other.n_states)
-            stage %= self.stages or 1
             return (stage * self.n_states + states[state]) * self.n_actions + actions[action]
 
         row, next_state, terminated, count = other.table()

@@ -71,7 +71,7 @@ class TabularEnv(gym.Env):
 
     def _outcome(self, row: int, slot: int) -> tuple[float, int, float, bool]:
         storage, rows = self._storage, self._storage.rows
-        reward = storage.outcome_reward[slot] if storage.outcome_reward.size else rows.reward[row]
+        reward = storage.reward_of(row, slot)
         # Gymnasium forbids truncating the first step, so a one-step episode terminates.
         ends = bool(rows.successor[slot] == rows.n_states) or self._task.horizon == 1
         return float(rows.probability[slot]), int(storage.next_state[slot]), float(reward), ends

@@ -262,18 +262,9 @@ class MDP:
 
     def to_sparse(self) -> tuple[Any, np.ndarray]:
         """``P`` (S * A, S) of continuing probabilities, stages stacked, and mean rewards ``R``."""
-        import scipy.sparse as sp
-
-        rows, S = self.rows, self.n_states
-        index_type = np.int32 if max(len(rows.successor), len(rows.reward)) < 2**31 else np.int64
-        entries = (
-            rows.probability.copy(),
-            *(x.astype(index_type) for x in (rows.successor, rows.indptr)),
-        )
-        P = sp.csr_array(entries, shape=(len(rows.reward), S + rows.terminates))
-        P = P[:, :S] if rows.terminates else P
+        P = self.rows.matrix()[:, : self.n_states]  # a slice is a copy
         P.sum_duplicates()
-        return P, rows.reward.reshape(self._shape).copy()
+        return P, self.rows.reward.reshape(self._shape).copy()
 
     def to_dense(self) -> tuple[np.ndarray, np.ndarray]:
         """``P`` (S, A, S) or (H, S, A, S) of continuing probabilities, and mean rewards ``R``."""

@@ -1,6 +1,7 @@
 """Checking outcomes once, and settling them into the arrays that kernels trust."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,10 @@ class Storage:
     idle: np.ndarray  # (stages, S): terminal or never entered, so each action ends and pays 0
     reward_bounds: tuple[float, float]
     longest_row: int
+
+    def reward_of(self, row: Any, slot: Any) -> Any:
+        """What outcome ``slot`` of ``row`` pays, for one of them or for arrays."""
+        return self.outcome_reward[slot] if self.outcome_reward.size else self.rows.reward[row]
 
 
 def settle(outcomes: Outcomes, task: Task) -> Storage:
@@ -40,7 +45,7 @@ def settle(outcomes: Outcomes, task: Task) -> Storage:
     mean_reward, outcome_reward = _mean_rewards(outcomes)
     rows = replace(outcomes, row_reward=mean_reward).as_rows(task.discount)
     rows = rows._replace(ordered=ordered and not rows.terminates)
-    longest = int(np.diff(rows.indptr).max())
+    longest = rows.longest_row()
     return Storage(rows, outcome_reward, outcomes.next_state, idle, reward_bounds, longest)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastrl.kernels.counting import LEAST, MEAN, SQUARES, VISITS
 from fastrl.model import Counts
-from fastrl.planning import chains
 
 
 class Empirical(NamedTuple):
@@ -23,7 +22,7 @@ class Empirical(NamedTuple):
         """Row ``state * A + action`` is that pair."""
         moments, visits = counts.moments, counts.moments[:, VISITS]
         return cls(
-            chains.matrix(counts.outcomes().as_rows(1.0)),
+            counts.outcomes().as_rows(1.0).matrix(),
             np.where(visits > 0, moments[:, MEAN], -np.inf),
             visits,
             np.sqrt(moments[:, SQUARES] / visits.clip(1)),

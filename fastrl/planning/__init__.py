@@ -153,9 +153,7 @@ def model_error(mdp: MDP, other: MDP) -> tuple[float, float]:
 
     stages, shape = max(mdp.rows.stages, other.rows.stages), (-1, mdp.n_states, mdp.n_actions)
     P, other_P = (
-        chains.matrix(m.rows)
-        if m.rows.stages == stages
-        else sp.vstack([chains.matrix(m.rows)] * stages)
+        m.rows.matrix() if m.rows.stages == stages else sp.vstack([m.rows.matrix()] * stages)
         for m in (mdp, other)
     )
     distances = (abs(P - other_P) @ np.ones(P.shape[1])).reshape(shape)

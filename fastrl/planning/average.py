@@ -15,7 +15,7 @@ def solve(
     rows: Rows, names: Names, method: str | None, tol: float, budget: Budget, threads: int | None
 ) -> Result:
     """Relative value iteration; policy iteration if the chain mixes slowly or falls apart."""
-    rounding = backup_rounding(int(np.diff(rows.indptr).max()))
+    rounding = backup_rounding(rows.longest_row())
 
     def certify(V: np.ndarray) -> tuple[Result, np.ndarray]:
         after, policy = greedy(rows, V, 1, threads)
@@ -72,7 +72,7 @@ def gain_and_bias(chain: Rows) -> tuple[np.ndarray, np.ndarray]:
     from scipy.sparse.csgraph import connected_components
 
     S = chain.n_states
-    P = chains.matrix(chain)[:, :S]
+    P = chain.matrix()[:, :S]
     P.sum_duplicates()
     _, component = connected_components(P, connection="strong")
     edges = P.tocoo()
@@ -104,5 +104,5 @@ def gain_and_bias(chain: Rows) -> tuple[np.ndarray, np.ndarray]:
 def evaluate(chain: Rows, start: np.ndarray) -> Result:
     gain, bias = gain_and_bias(chain)
     residual = norm(stationary_Q(chain, bias)[:, 0] - gain[:-1] - bias[:-1])
-    error = residual + backup_rounding(int(np.diff(chain.indptr).max())) * (norm(bias) + norm(gain))
+    error = residual + backup_rounding(chain.longest_row()) * (norm(bias) + norm(gain))
     return Result(bias, np.empty(0), error, True, float(start @ gain[:-1]))

@@ -11,15 +11,6 @@ _DENSE_STATES = 150
 _MOST_KRYLOV_STEPS = 2000
 
 
-def matrix(rows: Rows) -> Any:
-    """The model as a sparse (S * A, S + 1) matrix, whose last column is termination."""
-    import scipy.sparse as sp
-
-    signed = np.int32 if max(len(rows.successor), len(rows.reward)) < 2**31 else np.int64
-    entries = rows.probability, rows.successor.astype(signed), rows.indptr.astype(signed)
-    return sp.csr_array(entries, shape=(len(rows.reward), rows.n_states + 1))
-
-
 def induced(rows: Rows, policy: Policy) -> Rows:
     """The model with one action, which is to follow a stationary policy."""
     S, A = rows.n_states, rows.n_actions
@@ -53,7 +44,7 @@ def chain_values(chain: Rows, *rewards: np.ndarray) -> list[np.ndarray]:
     else:
         import scipy.sparse as sp
 
-        solved = solve_linear(sp.eye_array(S) - chain.discount * matrix(chain)[:, :S], *rewards)
+        solved = solve_linear(sp.eye_array(S) - chain.discount * chain.matrix()[:, :S], *rewards)
     return [np.append(V, 0.0) for V in solved]
 
 

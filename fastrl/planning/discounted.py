@@ -21,7 +21,7 @@ class _Iteration:
         self.rows, self.tol, self.budget, self.threads = rows, tol, budget, threads
         self.sweeps = Sweeps(rows, 5, ENDLESS, threads)
         self.policy = np.zeros((1, rows.n_states), np.int32)
-        self.rounding = backup_rounding(int(np.diff(rows.indptr).max())) / (1 - rows.discount)
+        self.rounding = backup_rounding(rows.longest_row()) / (1 - rows.discount)
         self.spread, self.shift, self.floor = np.inf, 0.0, 0.0
 
     @property

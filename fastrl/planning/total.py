@@ -88,7 +88,7 @@ def _evaluate(rows: Rows, policy: np.ndarray) -> tuple[np.ndarray, float]:
     if not (steps[:-1].min(initial=np.inf) > 0.5 and steps.max() < 1e14):
         raise ValueError(f"episodes last too long for their total to be computed; {_REMEDY}")
     residual = norm(stationary_Q(chain, V)[:, 0] - V[:-1])
-    rounding = backup_rounding(int(np.diff(chain.indptr).max())) * norm(V)
+    rounding = backup_rounding(chain.longest_row()) * norm(V)
     return V, (residual + rounding) * float(steps.max())
 
 
@@ -112,7 +112,7 @@ def _search_back(rows: Rows, costs: Any, usable: np.ndarray, targets: Any) -> np
     from scipy.sparse.csgraph import dijkstra
 
     S, A, n_rows = rows.n_states, rows.n_actions, len(rows.reward)
-    into = chains.matrix(rows).tocsc()
+    into = rows.matrix().tocsc()
     into.sum_duplicates()
     picked = np.flatnonzero(usable)
     indptr = np.concatenate([into.indptr, into.nnz + usable.cumsum()])
