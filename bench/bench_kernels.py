@@ -137,14 +137,17 @@ def test_from_sparse(race):
     )
 
 
-def test_read_log(race, tmp_path):
+@pytest.mark.parametrize("S", [1000, 50_000])
+def test_read_log(race, tmp_path, S):
     import logs
 
     path, n = tmp_path / "log.csv", 10**7
-    logs.write_log(path, n)
-    assert fr.read_log(path).counts.total == n
+    logs.write_log(path, n, S)
+    grouped = logs.duckdb_baseline(path)
+    visits = np.bincount(grouped["state"] * logs.ACTIONS + grouped["action"], grouped["n"])
+    assert np.array_equal(fr.read_log(path).counts.visits.ravel(), visits)
     ours, rivals = (
         (lambda: fr.read_log(path), n),
         {"DuckDB": (lambda: logs.duckdb_baseline(path), n)},
     )
-    race("Loading", "read_log, 1e7 rows", ours, rivals, unit="rows", target=1 / 1.5)
+    race("Loading", f"read_log, 1e7 rows, S={S:,}", ours, rivals, unit="rows", target=1 / 1.5)

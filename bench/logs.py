@@ -3,20 +3,20 @@
 import os
 from typing import Any
 
-STATES, ACTIONS, BRANCHING, EPISODE_STEPS = 1000, 4, 10, 20
+ACTIONS, BRANCHING, EPISODE_STEPS = 4, 10, 20
 
 
-def write_log(path: str | os.PathLike, rows: int) -> None:
-    """Episodes of 20 steps, in which each of 4,000 pairs has 10 successors."""
+def write_log(path: str | os.PathLike, rows: int, states: int) -> None:
+    """Episodes of 20 steps, in which each pair has 10 successors."""
     import duckdb
 
     steps = f"""
         select
             i // {EPISODE_STEPS} as episode,
-            hash(i, 'state') % {STATES} as state,
+            hash(i, 'state') % {states} as state,
             hash(i, 'action') % {ACTIONS} as action,
             hash(i, 'reward') % 1000 / 1000 as reward,
-            hash(state, action, hash(i) % {BRANCHING}) % {STATES} as next_state,
+            hash(state, action, hash(i) % {BRANCHING}) % {states} as next_state,
             (i % {EPISODE_STEPS} = {EPISODE_STEPS - 1})::integer as terminated
         from range({int(rows)}) numbers(i)"""
     with duckdb.connect() as connection:

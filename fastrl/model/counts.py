@@ -16,6 +16,7 @@ from fastrl.model.task import Labels, Names, overriding, read_labels
 from fastrl.model.transitions import Transitions
 
 _BATCH = 2**24  # transitions sorted in one call, which Ctrl-C cannot interrupt
+_ARRAY_WEIGHT = 32  # an array object takes as much memory as this many keys
 
 
 class Counts:
@@ -164,8 +165,8 @@ class Counts:
             counting.add_rewards(keys, self._shift, reward, self.moments, 0, len(keys))
 
         self._waiting.append(keys)
-        self._n_waiting += len(keys)
-        if self._n_waiting > max(len(self._keys), 2**16):
+        self._n_waiting += len(keys) + _ARRAY_WEIGHT
+        if self._n_waiting > max(len(self._keys), 2**20):
             parallel_map(lambda job: job(), [self._sort_waiting, add_rewards])
         else:
             add_rewards()

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.kernels import short_text
 from fastrl.kernels.rows import MAX_REWARD
+from fastrl.storage.distinct import Distinct
 from fastrl.storage.extra import library
 from fastrl.storage.table import Table
 
 BLANK = -1
+_FEW_SPELLINGS = 2**14
 _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n"), False)
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,99})(?:\.0+)?")
@@ -20,53 +21,23 @@ _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[%s]\d{3}$"
 
 
-def distinct(column: Any) -> tuple[list[str], np.ndarray]:
-    """The distinct cells as text, which is empty for a missing one, and each row's among them."""
-    pa = library("pyarrow")
-    if short := _distinct_short(column):
-        return column.take(short[0]).fill_null("").to_numpy(False).tolist(), short[1]
-    encoded = column.dictionary_encode()
-    values, indices = encoded.dictionary, encoded.indices
-    if column.type == pa.string():
-        texts = values.to_numpy(zero_copy_only=False).tolist()
-    else:
-        texts = [_as_text(value) for value in values.to_pylist()]
-    if indices.null_count:
-        indices, texts = indices.fill_null(len(texts)), [*texts, ""]
-    return texts, indices.to_numpy()
+class Flags:
+    """Reads one column, batch by batch."""
 
+    def __init__(self, table: Table, position: int) -> None:
+        self._table, self._position = table, position
+        self._distinct, self._met = Distinct(), np.empty(0, bool)
 
-def _distinct_short(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """Where each distinct cell first appears, and each row's among them, if they are few and short
-    texts. That is the usual case, and this is several times faster than Arrow's encoding."""
-    if column.type != library("pyarrow").string():
-        return None
-    _, offsets, data = (column.fill_null("") if column.null_count else column).buffers()
-    offsets = np.frombuffer(offsets, np.int32)[column.offset :][: len(column) + 1]
-    padded = np.zeros(offsets[-1] - offsets[0] + 8, np.uint8)
-    padded[:-8] = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
-    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    slots = np.full(2**short_text.SLOT_BITS, -1, np.int16)
-    keys, firsts = np.empty((2, short_text.MOST_DISTINCT), np.uint64)
-    numbers = np.empty(len(column), np.intp)
-    size = short_text.number_cells(offsets - offsets[0], words, slots, keys, firsts, numbers)
-    return None if size < 0 else (firsts[:size], numbers)
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, float) and (value != value or value.is_integer()):
-        return "" if value != value else str(int(value))
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def read_flags(table: Table, position: int, rows: np.ndarray, column: Any) -> np.ndarray:
-    texts, indices = distinct(column)
-    flags = [_FLAGS.get(text.strip().lower()) for text in texts]
-    if None in flags:
-        at = np.array([flag is None for flag in flags])[indices].argmax()
-        found = _shown(texts[indices[at]])
-        raise table.fault(rows[at], position, f"{found}; write true or false, or 1 or 0")
-    return np.array(flags).take(indices)
+    def read(self, rows: np.ndarray, column: Any) -> np.ndarray:
+        texts, numbers = self._distinct.texts(column)
+        flags = [_FLAGS.get(text.strip().lower()) for text in texts]
+        if None in flags:
+            wrong = flags.index(None)
+            row = rows[np.argmax(numbers == len(self._met) + wrong)]
+            problem = f"{_shown(texts[wrong])}; write true or false, or 1 or 0"
+            raise self._table.fault(row, self._position, problem)
+        self._met = np.append(self._met, np.array(flags, bool))
+        return self._met.take(numbers)
 
 
 def _shown(cell: Any) -> str:
@@ -83,11 +54,16 @@ class Numbers:
         self._minus_infinity, self._advice = minus_infinity, advice
         self._first: dict[str, tuple[int, str]] = {}  # the first row and cell with each mark
         self._decimal = {"," if table.delimiter == ";" else "."}  # marks that are not for thousands
+        self._distinct, self._met = Distinct(), np.empty(0)
 
     def read(self, rows: np.ndarray, column: Any) -> np.ndarray:
-        if short := _distinct_short(column):
-            return self._read(rows[short[0]], column.take(short[0])).take(short[1])
-        return self._read(rows, column)
+        """Each spelling is parsed once, until they prove too many for that to pay."""
+        if column.type != library("pyarrow").string() or len(self._met) > _FEW_SPELLINGS:
+            return self._read(rows, column)
+        firsts, numbers = self._distinct.number(column)
+        if len(firsts):
+            self._met = np.append(self._met, self._read(rows[firsts], column.take(firsts)))
+        return self._met.take(numbers)
 
     def _read(self, rows: np.ndarray, column: Any) -> np.ndarray:
         pa, cells = library("pyarrow"), column
@@ -142,6 +118,7 @@ class Labels:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._codes: dict[str, int] = {}
+        self._met: dict[int, np.ndarray] = {}  # the codes of each column's distinct cells
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -153,11 +130,12 @@ class Labels:
         cells: tuple[list[str], np.ndarray],
         may_be_blank: Any = False,
     ) -> np.ndarray:
-        """The codes of ``cells``, which come from ``distinct``."""
-        (texts, indices), known = cells, self._codes
-        codes = [known.setdefault(text, len(known)) if text.strip() else BLANK for text in texts]
-        coded = np.array(codes, np.int32).take(indices)
-        if BLANK in codes and (wrong := (coded == BLANK) & ~np.asarray(may_be_blank)).any():
+        """The codes of ``cells``, which come from the column's one ``Distinct``."""
+        (texts, numbers), known = cells, self._codes
+        new = [known.setdefault(text, len(known)) if text.strip() else BLANK for text in texts]
+        met = np.append(self._met.get(position, np.empty(0, np.int32)), np.array(new, np.int32))
+        self._met[position], coded = met, met.take(numbers)
+        if BLANK in met and (wrong := (coded == BLANK) & ~np.asarray(may_be_blank)).any():
             raise self._table.fault(rows[wrong.argmax()], position, "the cell is empty; fill it in")
         return coded
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from fastrl.model import MDP
 from fastrl.model.task import SUM_TOLERANCE
-from fastrl.storage.cells import BLANK, Labels, Numbers, distinct, read_flags
+from fastrl.storage.cells import BLANK, Flags, Labels, Numbers
 from fastrl.storage.columns import open_table, position_of
+from fastrl.storage.distinct import Distinct
 from fastrl.storage.extra import library
-from fastrl.storage.table import Table
+from fastrl.storage.table import BATCH_ROWS, Table
 
 _REQUIRED = "state", "action", "next_state", "probability", "reward"
 _OPTIONAL = "terminated", "done", "stage"
@@ -39,16 +40,17 @@ def read_outcomes(source: Any, columns: Any, where: Any) -> tuple[dict[str, Any]
 
     def numbers(role: str) -> np.ndarray:
         reader = Numbers(table, roles[role], minus_infinity=role == "reward")
-        values = reader.read(rows, cells[roles[role]])
+        batches = (slice(first, first + BATCH_ROWS) for first in range(0, len(rows), BATCH_ROWS))
+        values = [reader.read(rows[batch], cells[roles[role]][batch]) for batch in batches]
         reader.finish()
-        return values
+        return np.concatenate(values)
 
     def codes(labels: Labels, role: str, may_be_blank: Any = False) -> np.ndarray:
-        return labels.read(roles[role], rows, distinct(cells[roles[role]]), may_be_blank)
+        return labels.read(roles[role], rows, Distinct().texts(cells[roles[role]]), may_be_blank)
 
     ending, ends = roles.get("terminated", roles.get("done")), np.zeros(len(rows), bool)
     if ending is not None:
-        ends = read_flags(table, ending, rows, cells[ending])
+        ends = Flags(table, ending).read(rows, cells[ending])
     states, actions = Labels(table), Labels(table)
     state, action = codes(states, "state"), codes(actions, "action")
     next_state = codes(states, "next_state", ends)
@@ -92,7 +94,7 @@ def _read_whole(
     for batch in table.batches(positions):
         kept = np.ones(len(batch.rows), bool)
         for position, value in wanted.items():
-            texts, indices = distinct(batch.columns[positions.index(position)])
+            texts, indices = Distinct().texts(batch.columns[positions.index(position)])
             kept &= np.array([_same(text.strip(), value) for text in texts])[indices]
         rows.append(batch.rows[kept])
         parts.append([column.filter(kept) for column in batch.columns])
@@ -137,7 +139,7 @@ def _require_one_model(
         return
     cells = _read_whole(table, spare, wanted)[1]
     for position in spare:
-        texts, indices = distinct(cells[position])
+        texts, indices = Distinct().texts(cells[position])
         split = sums(indices)
         if (np.abs(split - split.round().clip(1)) <= SUM_TOLERANCE).all() and (
             1 < len(texts) < len(indices) and split.max() < sums().max() - 0.5

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastrl.kernels.threads import parallel_map
-from fastrl.storage.cells import Labels, Numbers, distinct, read_flags
+from fastrl.storage.cells import Flags, Labels, Numbers
 from fastrl.storage.columns import ignoring
+from fastrl.storage.distinct import Distinct
 from fastrl.storage.extra import database, library
 from fastrl.storage.table import BATCH_ROWS, Table
 
@@ -26,19 +27,20 @@ def parsed(table: Table, roles: dict[str, int], states: Labels, actions: Labels)
     if "step" in roles:
         advice = f", or go by row order with {ignoring('step')}"
         numbers["step"] = Numbers(table, roles["step"], advice=advice)
+    readers = numbers | {role: Flags(table, roles[role]) for role in FLAGS if role in roles}
+    labelled = {"state": states, "action": actions, "next_state": states}
+    distinct = {role: Distinct() for role in labelled}
 
     def convert(job: tuple[str, np.ndarray, Any]) -> Any:
         role, rows, column = job
-        if role in numbers:
-            return numbers[role].read(rows, column)
-        if role in FLAGS:
-            return read_flags(table, roles[role], rows, column)
-        return column if role == "episode" else distinct(column)
+        if role in readers:
+            return readers[role].read(rows, column)
+        return column if role == "episode" else distinct[role].texts(column)
 
     for rows, columns in table.batches(list(roles.values())):
         jobs = [(role, rows, column) for role, column in zip(roles, columns, strict=True)]
         steps = dict(zip(roles, parallel_map(convert, jobs), strict=True))
-        for role, labels in (("state", states), ("action", actions), ("next_state", states)):
+        for role, labels in labelled.items():
             if role in roles:
                 steps[role] = labels.read(roles[role], rows, steps[role], role == "next_state")
         yield steps | {"row": rows}

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastrl.storage.extra import library
 
-BATCH_ROWS = 2**18
+BATCH_ROWS = 2**17
 
 
 class Batch(NamedTuple):
@@ -62,6 +62,8 @@ def _plain(column: Any) -> Any:
         return pa.array(cells, pa.string())
     if column.type == pa.float16():
         return column.cast(pa.float32())
+    if column.type in (pa.binary_view(), pa.large_binary()):
+        return column.cast(pa.binary())
     text = (pa.string_view(), pa.large_string(), pa.null())
     return column.cast(pa.string()) if column.type in text else column
 
