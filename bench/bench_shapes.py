@@ -99,6 +99,37 @@ def test_other_calls(race, call):
     race("Other calls, S=20,000", call, (ours, 1), {"SciPy": (theirs, 1)}, unit="calls")
 
 
+@pytest.mark.parametrize("order", ["sorted", "shuffled"])
+def test_from_transitions(race, order):
+    (P, R), rng = garnet(20_000), np.random.default_rng(0)
+    listed = P.tocoo()
+    picked = rng.permutation(P.nnz) if order == "shuffled" else slice(None)
+    row, next_state, p = listed.row[picked].astype(int), listed.col[picked], listed.data[picked]
+    table = *np.divmod(row, 4), next_state.astype(int), p, rng.random(P.nnz)
+
+    def ours():
+        return fr.MDP.from_transitions(*table, horizon=30)
+
+    def theirs():
+        return baselines.from_transitions(*R.shape, *table)
+
+    assert_allclose(ours().to_sparse()[1].ravel(), theirs()[1])
+    case = f"from_transitions, {order}"
+    race("Other calls, S=20,000", case, (ours, 1), {"SciPy": (theirs, 1)}, unit="calls")
+
+
+def test_garnet(race):
+    ours, rivals = (lambda: fr.envs.garnet(20_000), 1), {"SciPy": (lambda: garnet(20_000), 1)}
+    race("Other calls, S=20,000", "envs.garnet", ours, rivals, unit="calls")
+
+
+def test_sample(race):
+    mdp, rng = fr.envs.garnet(20_000), np.random.default_rng(0)
+    weights = mdp.to_sparse()[0].data.reshape(-1, 5)
+    rivals = {"NumPy": (lambda: rng.multinomial(1000, weights), 1)}
+    race("Other calls, S=20,000", "sample", (lambda: fr.sample(mdp, 1000), 1), rivals, unit="calls")
+
+
 def test_a_busy_core(race):
     P, R = garnet(100_000, 4, 10)
     mdp = fr.MDP.from_sparse(P, R, horizon=50)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastrl import checks
+from fastrl.kernels.generating import garnet_rows
+from fastrl.kernels.threads import over_range
 from fastrl.model import MDP
 from fastrl.model.outcomes import Outcomes, require_size
 from fastrl.model.task import overriding, read_terminal
@@ -39,8 +41,12 @@ def _model(
     return MDP.from_outcomes(outcomes, **overriding({"horizon": DEFAULT_HORIZON, **defaults}, task))
 
 
+def _seed(seed: Any) -> int:
+    return checks.whole_number("seed", seed, 0, 2**63 - 1)
+
+
 def _generator(seed: Any) -> np.random.Generator:
-    return np.random.default_rng(checks.whole_number("seed", seed, 0, 2**63 - 1))
+    return np.random.default_rng(_seed(seed))
 
 
 def river_swim(states: int = 6, **task: Any) -> MDP:
@@ -82,27 +88,17 @@ def garnet(states: int, actions: int = 4, branching: int = 5, seed: int = 0, **t
     Rewards are uniform on [0, 1], and so is the start over the states.
     """
     S, A = checks.whole_number("states", states), checks.whole_number("actions", actions)
-    b, rng = min(checks.whole_number("branching", branching), S), _generator(seed)
-    require_size(S, A, None, 3 * S * A * b)  # the draws take room too
-    weights = rng.standard_exponential((S, A, b))
-    weights /= (weights @ np.ones(b))[..., None]  # distributed as the gaps of sorted uniforms
-    next_state = _distinct(rng, S, S * A, b).reshape(S, A, b)
-    return _model(next_state, weights, rng.random((S, A, 1)), False, task, start=np.full(S, 1 / S))
+    b, seed = min(checks.whole_number("branching", branching), S), _seed(seed)
+    require_size(S, A, None, 2 * S * A * b)  # the draws take room too
+    drawn = np.empty((S * A, b), np.uint32), np.empty((S * A, b)), np.empty(S * A)
 
+    def draw(first: int, last: int) -> None:
+        garnet_rows(seed, np.zeros(S, bool), *drawn, first, last)
+        drawn[0][first:last].sort()
 
-def _distinct(rng: np.random.Generator, below: int, rows: int, size: int) -> np.ndarray:
-    """Sorted rows of ``size`` distinct integers, each set as likely as any other."""
-    if 4 * size > below:
-        everything = np.tile(np.arange(below, dtype=np.int32), (rows, 1))
-        return np.sort(rng.permuted(everything, axis=1)[:, :size])
-    chosen = np.sort(rng.integers(below, size=(rows, size), dtype=np.int32))
-    pending, part = np.arange(rows), chosen
-    while (repeats := part[:, 1:] == part[:, :-1]).any():
-        part[:, 1:][repeats] = rng.integers(below, size=repeats.sum(), dtype=np.int32)
-        redrawn = repeats.any(axis=1)
-        pending, part = pending[redrawn], np.sort(part[redrawn])
-        chosen[pending] = part
-    return chosen
+    over_range(draw, (), S * A, 10 * S * A * b)
+    next_state, probability, reward = (part.reshape(S, A, -1) for part in drawn)
+    return _model(next_state, probability, reward, False, task, start=np.full(S, 1 / S))
 
 
 def gridworld(layout: Any, slip: float = 0.0, **task: Any) -> MDP:

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from fastrl import checks
+from fastrl.kernels.generating import multinomial_rows
 from fastrl.kernels.sampling import Steps, alias_table, walk, walker_scratch
-from fastrl.kernels.threads import over_range, parallel_map, thread_count
+from fastrl.kernels.threads import over_range, thread_count
 from fastrl.model import MDP, Counts, Transitions, require_mdp
 from fastrl.model.policy import read_policy
 from fastrl.model.transitions import STEP_BYTES
 
 LONGEST_UNCUT_EPISODE = 10**6
-_STEP_WORK = 8
+_STEP_WORK, _BINOMIAL_WORK = 8, 20
 _STEP_TYPES = "i4", "i4", "i4", "i4", "f8", "i4", "?"
-_OUTCOMES_PER_DRAW = 2**16
 
 
 def rollout(
@@ -85,29 +85,11 @@ def sample(mdp: MDP, n: int, *, seed: int | None = None) -> Counts:
     """``n`` draws from every available pair, in time that does not grow with ``n``."""
     require_mdp(mdp)
     n, seed = checks.whole_number("n", n, 1, 2**53), checks.seed_or_entropy(seed)
-    rows = mdp.rows
-    lengths = np.diff(rows.indptr) * np.repeat(~mdp.storage.idle.ravel(), mdp.n_actions)
-    drawn = np.zeros(len(rows.successor), np.int64)
-    # Rows of one length share a multinomial call.
-    order = np.argsort(lengths, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1)
-    batches = [
-        batch
-        for group in groups
-        if (length := int(lengths[group[0]]))
-        for batch in np.array_split(
-            group, min(len(group), 1 + len(group) * length // _OUTCOMES_PER_DRAW)
-        )
-    ]
-
-    def draw(number: int) -> None:
-        batch = batches[number]
-        slots = rows.indptr[batch, None] + np.arange(lengths[batch[0]])
-        drawn[slots] = np.random.default_rng([seed, number]).multinomial(n, rows.probability[slots])
-
-    parallel_map(draw, range(len(batches)), None if len(drawn) > _OUTCOMES_PER_DRAW else 1)
-    slots = np.flatnonzero(drawn)
-    row = np.repeat(np.arange(len(lengths)), np.diff(rows.indptr))[slots]
+    rows, drawn = mdp.rows, np.empty(len(mdp.rows.successor))
+    args = rows, mdp.storage.idle.ravel(), n, seed, drawn
+    over_range(multinomial_rows, args, len(rows.reward), _BINOMIAL_WORK * len(drawn))
+    slots = np.flatnonzero(drawn > 0)
+    row = np.repeat(np.arange(len(rows.reward)), np.diff(rows.indptr))[slots]
     counts = Counts(mdp.n_states, mdp.n_actions, stages=mdp.stages)
     counts.seed = seed
     return counts.add_slots(mdp, slots, row, drawn[slots])

@@ -16,7 +16,7 @@ from scipy import stats
 
 import fastrl as fr
 from fastrl import kernels
-from fastrl.kernels import lanes, random
+from fastrl.kernels import lanes, random, team
 from fastrl.kernels.sampling import alias_table
 from fastrl.kernels.threads import parallel_map
 
@@ -93,6 +93,62 @@ def test_random_variates_have_their_distributions():
     assert (abs(normals) > 3.7).mean() == pytest.approx(2 * stats.norm.sf(3.7), rel=0.2)
     for shape in (1.0, 2.0, 1e4):
         assert stats.kstest(draws(200_000, shape), "gamma", (shape,)).pvalue > 1e-3
+
+
+@numba.njit
+def binomials(size, n, p):
+    return np.array([random.binomial(random.random_bits(7, i), n, p) for i in range(size)])
+
+
+@pytest.mark.parametrize(
+    "n, p",
+    [(1, 0.3), (7, 0.9), (19, 0.5), (20, 0.5), (101, 0.1), (300, 0.8), (10**4, 0.37)]
+    + [(10**10, 3e-10), (10**10, 2e-9), (10**10, 0.2), (10**12, 1 - 2.0**-36)],
+)
+def test_binomials_have_their_distribution(n, p):
+    drawn, law = binomials(500_000, float(n), p), stats.binom(n, p)
+    assert (drawn == drawn.round()).all() and drawn.min() >= 0 and drawn.max() <= n
+    edges = np.unique(law.ppf(stats.norm.cdf(np.linspace(-3.8, 3.8, 60))))[:-1]
+    expected = np.diff(law.cdf(edges), prepend=0, append=1) * len(drawn)
+    assert stats.chisquare(np.bincount(np.searchsorted(edges, drawn)), expected).pvalue > 1e-3
+
+
+def test_binomials_at_the_extremes():
+    n = 2.0**53
+    scores = (binomials(200_000, n, 0.25) - n / 4) / np.sqrt(n * 3 / 16)
+    assert stats.kstest(scores, "norm").pvalue > 1e-3
+    assert binomials(1, n, 0.0) == binomials(1, 0.0, 0.5) == 0 and binomials(1, n, 1.0) == n
+
+
+@numba.njit(nogil=True)
+def relay(table, crew):
+    """Each cell is one more than the least of the whole stage before."""
+    for _ in range(crew.turns):
+        h, piece, first, last = team.take(crew)
+        if piece < 0:
+            return
+        table[h, first:last] += table[h - 1].min() + 1
+        team.hand_in(crew)
+
+
+@pytest.mark.parametrize("pieces, threads", [(1, 1), (2, 2), (7, 3), (8, 8)])
+@pytest.mark.parametrize("work", [10**3, 10**7])
+def test_a_team_does_each_piece_once_and_after_the_stage_before(pieces, threads, work):
+    table = np.zeros((3000, 50))
+    team.over_stages(relay, (table,), range(1, 3000), 50, pieces, work, threads)
+    assert (table == np.arange(3000)[:, None]).all()
+
+
+@pytest.mark.parametrize("quitter", [0, 1])
+def test_a_team_stops_when_a_worker_fails_with_a_piece_in_hand(quitter):
+    take = numba.njit(lambda crew: team.take(crew))
+
+    def work(crew):
+        if crew.home == quitter and take(crew)[1] >= 0:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        team.over_stages(work, (), range(5), 50, 2, 10**7, 2)
 
 
 def test_an_error_on_any_thread_reaches_the_caller():

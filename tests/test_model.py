@@ -9,6 +9,7 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from models import any_model, build
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import fastrl as fr
 
@@ -205,6 +206,15 @@ def test_garnet_has_distinct_uniform_successors(states, branching):
     present = fr.envs.garnet(states, 400, branching).to_dense()[0] > 0
     assert_array_equal(present.sum(axis=2), min(states, branching))
     assert_allclose(present.mean(axis=(0, 1)), min(1, branching / states), rtol=0.1)
+
+
+def test_garnet_draws_every_set_weight_and_reward_uniformly():
+    P, R = fr.envs.garnet(6, 20_000, 3).to_dense()
+    sets = np.unique((P > 0) @ 2 ** np.arange(6), return_counts=True)[1]
+    assert len(sets) == 20 and stats.chisquare(sets).pvalue > 1e-3
+    assert stats.kstest(P[..., 0][P[..., 0] > 0], "beta", (1, 2)).pvalue > 1e-3
+    assert stats.kstest(R.ravel(), "uniform").pvalue > 1e-3
+    assert not np.array_equal(R, fr.envs.garnet(6, 20_000, 3, seed=1).to_dense()[1])
 
 
 @pytest.mark.parametrize(

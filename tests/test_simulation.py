@@ -145,6 +145,17 @@ def test_sampling_at_the_size_that_pac_bounds_ask_for(model):
     assert fr.solve(counts.to_mdp()).value == pytest.approx(fr.solve(mdp).value, abs=2e-3)
 
 
+@pytest.mark.parametrize("n", [5, 1000])
+def test_samples_have_the_moments_of_a_multinomial(n):
+    p, A = np.array([0.1, 0.6, 0.05, 0.25]), 20_000
+    mdp = fr.MDP.from_dense(np.tile(p, (4, A, 1)), np.zeros((4, A)), horizon=1)
+    row, next_state, _, count = fr.sample(mdp, n, seed=0).table()
+    drawn = np.zeros((4 * A, 4))
+    drawn[row, next_state] = count
+    assert_allclose(drawn.mean(axis=0), n * p, atol=0.01 * np.sqrt(n))
+    assert_allclose(np.cov(drawn.T) / n, np.diag(p) - np.outer(p, p), atol=0.005)
+
+
 def test_a_sample_records_its_seed_and_keeps_the_task():
     mdp = fr.envs.gridworld("S.G/.H.", 0.3, discount=0.9)
     counts = fr.sample(mdp, 50)

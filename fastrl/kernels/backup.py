@@ -1,8 +1,8 @@
 """Bellman backups on a known model.
 
-The kernels cover stages ``start`` down to ``stop`` (exclusive) for states ``first..last``. They
-index tables by the stage modulo the table's length: a table of H + 1 stages serves backward
-induction, and a ring of a few serves value iteration.
+The kernels back up the stages and states that their ``team`` gives them. They index tables by the
+stage modulo the table's length: a table of H + 1 stages serves backward induction, and a ring of a
+few serves value iteration.
 """
 
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from fastrl.kernels.machine import (
     signed,
 )
 from fastrl.kernels.rows import Rows
+from fastrl.kernels.team import Team, hand_in, take
 
 _TWO, _THREE, _FOUR = index(2), index(3), index(4)
 _LONG_ROW = index(16)
@@ -73,11 +74,7 @@ def improve(
     policy: np.ndarray,
     lead: np.ndarray,
     changes: np.ndarray,
-    start: int,
-    stop: int,
-    piece: int,
-    first: int,
-    last: int,
+    team: Team,
 ) -> None:
     """Fill ``V`` with greedy backups and ``policy`` with their actions.
 
@@ -87,7 +84,10 @@ def improve(
     runner-up could have caught up; until then, only the leader is backed up.
     """
     S, A, uncached = rows.n_states, rows.n_actions, rows.successor.size > _CACHED_OUTCOMES
-    for h in range(start, stop, -1):
+    for _ in range(team.turns):
+        h, piece, first, last = take(team)
+        if piece < 0:
+            return
         later, now = V[(h + 1) % len(V)], V[h % len(V)]
         leader, chosen = policy[(h + 1) % len(policy)], policy[h % len(policy)]
         before, after = changes[(h + 1) % 2], changes[h % 2, piece]
@@ -128,30 +128,31 @@ def improve(
             move = best - later[s]
             low, high = (move if move < low else low), (move if move > high else high)
         after[LOWEST], after[HIGHEST], after[DRIFT] = low, high, drift
+        hand_in(team)
 
 
 @kernel
 def follow(
     rows: Rows,
-    actions: np.ndarray,
+    actions: np.ndarray | None,
     probabilities: np.ndarray | None,
     V: np.ndarray,
-    start: int,
-    stop: int,
-    piece: int,
-    first: int,
-    last: int,
+    team: Team,
 ) -> None:
-    """Fill ``V`` with backups under a policy: ``probabilities`` if given, else ``actions``."""
+    """Fill ``V`` with backups under a policy: ``actions``, ``probabilities`` or, if there is
+    one action, neither."""
     S, A = rows.n_states, rows.n_actions
-    for h in range(start, stop, -1):
+    for _ in range(team.turns):
+        h, piece, first, last = take(team)
+        if piece < 0:
+            return
         later, now = V[(h + 1) % len(V)], V[h % len(V)]
         first_row = h % rows.stages * S * A
-        if probabilities is None:
+        if actions is not None:
             chosen = actions[h % len(actions)]
             for s in range(index(first), index(last)):
                 now[s] = action_value(rows, first_row + signed(s) * A + chosen[s], later)
-        else:
+        elif probabilities is not None:
             shares = probabilities[h % len(probabilities)]
             for s in range(first, last):
                 total = 0.0
@@ -159,6 +160,10 @@ def follow(
                     if shares[pair] > 0:
                         total += shares[pair] * action_value(rows, index(first_row) + pair, later)
                 now[s] = total
+        else:
+            for s in range(index(first), index(last)):
+                now[s] = action_value(rows, index(first_row) + s, later)
+        hand_in(team)
 
 
 @kernel
@@ -177,16 +182,15 @@ def spread(
     policy: Policy,
     mass: np.ndarray,
     occupancy: np.ndarray,
-    start: int,
-    stop: int,
-    piece: int,
-    first: int,
-    last: int,
+    team: Team,
 ) -> None:
     """Carry the state distribution ``mass[h % 2]`` forward, filling ``occupancy`` (H, S * A)."""
     S, A = rows.n_states, rows.n_actions
     actions, probabilities = policy
-    for h in range(start, stop):
+    for _ in range(team.turns):
+        h, piece, first, last = take(team)
+        if piece < 0:
+            return
         now, later, visits = mass[h % 2], mass[(h + 1) % 2], occupancy[h]
         first_row, stage = h % rows.stages * S * A, h % (len(actions) + len(probabilities))
         for s in range(first, last):
@@ -201,6 +205,7 @@ def spread(
                 while slot < end:
                     later[rows.successor[slot]] += share * rows.probability[slot]
                     slot = opaque(slot + ONE)
+        hand_in(team)
 
 
 @kernel
@@ -210,18 +215,17 @@ def extremes(
     idle: np.ndarray,
     returns: np.ndarray,
     bounds: np.ndarray,
-    start: int,
-    stop: int,
-    piece: int,
-    first: int,
-    last: int,
+    team: Team,
 ) -> None:
     """Back up each state's least and greatest possible return, held in pairs in ``returns``.
 
     ``bounds[h, piece]`` gets their extremes over the states that are not ``idle``.
     """
     S, A = rows.n_states, rows.n_actions
-    for h in range(start, stop, -1):
+    for _ in range(team.turns):
+        h, piece, first, last = take(team)
+        if piece < 0:
+            return
         later, now = returns[(h + 1) % 2], returns[h % 2]
         first_cell, lowest, highest = h % rows.stages * S, np.inf, -np.inf
         for s in range(first, last):
@@ -240,3 +244,4 @@ def extremes(
                 lowest = low if low < lowest else lowest
                 highest = high if high > highest else highest
         bounds[h, piece, LOWEST], bounds[h, piece, HIGHEST] = lowest, highest
+        hand_in(team)

@@ -12,6 +12,11 @@ from numba.extending import intrinsic
 index: Any = np.uint64
 signed: Any = np.int64
 ONE = index(1)
+_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def _address(context: Any, builder: Any, array: Any, args: Any) -> Any:
+    return builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
 
 
 def _hide(builder: Any, value: Any) -> Any:
@@ -53,7 +58,7 @@ def call_llvm(builder: Any, name: str, *args: Any) -> Any:
 def emit_fma(context: Any, builder: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c``, fused everywhere or, on an x86 without the instruction, nowhere."""
     features = context.codegen().magic_tuple()[2].split(",")
-    if "+fma" in features or platform.machine().lower() not in ("x86_64", "amd64"):
+    if "+fma" in features or not _X86:
         return call_llvm(builder, "fma", a, b, c)
     return builder.fadd(builder.fmul(a, b), c)
 
@@ -72,10 +77,8 @@ def four_at(_: Any, array: Any, position: Any) -> Any:
     kind = types.UniTuple(types.uint64, 4)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        return context.make_tuple(
-            builder, kind, load_packed(builder, builder.gep(data, [args[1]]), 4)
-        )
+        address = _address(context, builder, array, args)
+        return context.make_tuple(builder, kind, load_packed(builder, address, 4))
 
     return kind(array, types.intp), emit
 
@@ -130,8 +133,7 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start to fetch element ``position`` of a contiguous array, counted as if it were flat."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, array, args), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
@@ -144,7 +146,7 @@ def dense_dot(_: Any, a: Any, first: Any, b: Any, length: Any) -> Any:
     """``a[first : first + length] @ b[:length]``, summed in the order that vectorises best."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left = builder.gep(context.make_array(a)(context, builder, args[0]).data, [args[1]])
+        left = _address(context, builder, a, args)
         right = context.make_array(b)(context, builder, args[2]).data
         total = cgutils.alloca_once_value(builder, ir.DoubleType()(0.0))
         flags = ("reassoc", "contract", "nsz")
@@ -155,3 +157,46 @@ def dense_dot(_: Any, a: Any, first: Any, b: Any, length: Any) -> Any:
         return builder.load(total)
 
     return types.float64(a, types.intp, b, types.intp), emit
+
+
+@intrinsic
+def atomic_load(_: Any, counters: Any, position: Any) -> Any:
+    """``counters[position]``; all that was written before it was set can then be read."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, counters, args), "acquire", 8)
+
+    return types.int64(counters, types.intp), emit
+
+
+@intrinsic
+def atomic_add(_: Any, counters: Any, position: Any, amount: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, counters, args)
+        return builder.atomic_rmw("add", address, args[2], "acq_rel")
+
+    return types.int64(counters, types.intp, types.int64), emit
+
+
+@intrinsic
+def replace_if(_: Any, counters: Any, position: Any, old: Any, new: Any) -> Any:
+    """Compare and swap: of all the threads that try to replace ``old``, one is told True."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, counters, args)
+        return builder.extract_value(builder.cmpxchg(address, *args[2:], "acq_rel", "acquire"), 1)
+
+    return types.boolean(counters, types.intp, types.int64, types.int64), emit
+
+
+@intrinsic
+def pause(_: Any) -> Any:
+    """Leave the core to its other hardware thread for a moment."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if _X86:
+            kind = ir.FunctionType(ir.VoidType(), [])
+            name = "llvm.x86.sse2.pause"
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [])
+
+    return types.void(), emit

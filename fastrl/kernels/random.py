@@ -84,3 +84,68 @@ def gamma(key: int, shape: float) -> float:
         ):
             return d * v
         counter += 2
+
+
+@inline
+def binomial(key: int, n: float, p: float) -> float:
+    """Binomial(n, p) for whole n up to 2^53, in time that does not grow with n."""
+    rarer = min(p, 1 - p)
+    if n == 0 or rarer <= 0:
+        k = 0.0
+    elif n * rarer < 10:
+        k = _binomial_by_inversion(key, n, rarer)
+    else:
+        k = _binomial_by_rejection(key, n, rarer)
+    return k if p <= 0.5 else n - k
+
+
+@inline
+def _binomial_by_inversion(key: int, n: float, p: float) -> float:
+    u, odds = uniform(key, 0), p / (1 - p)
+    k, chance = 0.0, math.exp(n * math.log1p(-p))
+    while u > chance and k < n and chance > 1e-18:  # rounding can leave u above the whole sum
+        u -= chance
+        k += 1
+        chance *= odds * (n - k + 1) / k
+    return k
+
+
+@inline
+def _binomial_by_rejection(key: int, n: float, p: float) -> float:
+    """Hörmann's (1993) transformed rejection with a squeeze, for p <= 1/2 and n p >= 10."""
+    spread = math.sqrt(n * p * (1 - p))
+    b = 1.15 + 2.53 * spread
+    a = -0.0873 + 0.0248 * b + 0.01 * p
+    mode, counter = np.floor((n + 1) * p), 0
+    while True:
+        u, v = uniform(key, counter) - 0.5, uniform(key, counter + 1)
+        edge, counter = 0.5 - abs(u), counter + 2
+        k = mode + np.floor((2 * a / edge + b) * u + (n * p - mode) + 0.5)
+        if edge >= 0.07 and v <= 0.92 - 4.2 / b:
+            return k
+        if 0 <= k <= n:
+            height = v * (2.83 + 5.1 / b) * spread / (a / (edge * edge) + b)
+            odds = p * (n - k + 1) / ((1 - p) * (k + 1))
+            ratio = _stirling(mode, k) + _stirling(n - mode, n - k) + (k - mode) * math.log(odds)
+            if math.log(height) <= ratio:
+                return k
+
+
+@inline
+def _stirling(a: float, b: float) -> float:
+    """``log(a! / b!) - (a - b) * (log(b + 1) - 1)``, without subtracting two huge numbers."""
+    return (a + 0.5) * math.log1p((a - b) / (b + 1)) + _remainder(a) - _remainder(b)
+
+
+_REMAINDERS = np.array(
+    [math.lgamma(x) - (x - 0.5) * math.log(x) + x - math.log(math.tau) / 2 for x in range(1, 65)]
+)
+
+
+@inline
+def _remainder(k: float) -> float:
+    """What Stirling's formula leaves of log k!."""
+    if k < len(_REMAINDERS):
+        return _REMAINDERS[int(k)]
+    x = 1 / (k + 1)
+    return x * (1 / 12 - x * x / 360)

@@ -84,6 +84,31 @@ def copy_rows(
 
 
 @kernel
+def mean_rewards(
+    indptr: np.ndarray,
+    probability: np.ndarray,
+    reward: np.ndarray,
+    mean: np.ndarray,
+    first: int,
+    last: int,
+) -> bool:
+    """Fill ``mean`` for rows ``first..last``, and say whether the rewards vary within any.
+
+    A row with one reward gets it exactly, and an empty row gets -inf.
+    """
+    varies = False
+    for row in range(index(first), index(last)):
+        slot, end = index(indptr[row]), index(indptr[row + ONE])
+        base, excess = reward[slot] if slot < end else -np.inf, 0.0
+        while slot < end:
+            excess += probability[slot] * (reward[slot] - base)
+            varies |= reward[slot] != base
+            slot = opaque(slot + ONE)
+        mean[row] = base + excess
+    return varies
+
+
+@kernel
 def first_unavailable(rows: Rows, actions: np.ndarray, first: int, last: int) -> int:
     """The first flat position in ``actions[:, first:last]`` that the model rules out, or -1."""
     S, A = rows.n_states, rows.n_actions

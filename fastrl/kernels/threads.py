@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 # Work is counted in outcomes visited, at about a nanosecond each.
-_WORK_PER_CALL = 20_000_000
-_WORK_PER_THREAD = 100_000
+WORK_PER_CALL = 20_000_000
+_WORK_PER_THREAD = 200_000
 
 
 def thread_count(threads: int | None) -> int:
@@ -57,12 +57,14 @@ def parallel_map(
     return results
 
 
-def split(size: int, work: int, threads: int | None = None) -> list[tuple[int, int]]:
+def split(
+    size: int, work: int, threads: int | None = None, least: int = _WORK_PER_THREAD
+) -> list[tuple[int, int]]:
     """Cut ``range(size)`` into pieces: one if the work is too little to share."""
-    if work < 2 * _WORK_PER_THREAD and threads is None:
+    if work < 2 * least and threads is None:
         return [(0, size)]
-    sharing = max(1, min(thread_count(threads), work // _WORK_PER_THREAD))
-    count = max(1, min(size, sharing * (1 + work // (sharing * _WORK_PER_CALL))))
+    sharing = max(1, min(thread_count(threads), work // least))
+    count = max(1, min(size, sharing * (1 + work // (sharing * WORK_PER_CALL))))
     return [(size * piece // count, size * (piece + 1) // count) for piece in range(count)]
 
 
@@ -74,27 +76,3 @@ def over_range(
     if len(pieces) == 1:
         return [function(*args, 0, size)]
     return parallel_map(lambda piece: function(*args, *piece), pieces, threads)
-
-
-def over_stages(
-    function: Callable[..., Any],
-    args: tuple,
-    stages: range,
-    pieces: list[tuple[int, int]],
-    work: int,
-    threads: int | None = None,
-) -> None:
-    """Call ``function(*args, start, stop, piece, first, last)`` over stages, in their order.
-
-    The pieces of a stage run together. A model in one piece takes many stages a call.
-    """
-    if len(pieces) == 1:
-        batch = 1 + _WORK_PER_CALL // (work + 20)
-        for done in range(0, len(stages), batch):
-            some = stages[done : done + batch]
-            function(*args, some.start, some.stop, 0, *pieces[0])
-        return
-    calls = [(piece, *bounds) for piece, bounds in enumerate(pieces)]
-    for stage in stages:
-        on_piece = functools.partial(function, *args, stage, stage + stages.step)
-        parallel_map(lambda call, run=on_piece: run(*call), calls, threads)  # type: ignore[misc]

@@ -206,10 +206,15 @@ class Counts:
     def add_table(self, row: Any, next_state: Any, terminated: Any, count: Any) -> None:
         """Add outcomes in the form of ``table``, which the caller has checked and pairs with
         ``add_moments``. They may repeat and come in any order."""
-        keys = (row.astype(np.int64) << self._shift | next_state.astype(np.int64) << 1) | terminated
-        order, firsts = _groups(keys)
-        counts = np.add.reduceat(count[order].astype(np.int64), firsts)
-        self._merge(keys[order][firsts].astype(self._key_type), counts)
+        keys = row.astype(self._key_type) << self._shift
+        keys |= next_state.astype(self._key_type) << 1 | terminated
+        count = count.astype(np.int64)
+        if not (keys[1:] > keys[:-1]).all():
+            order = np.argsort(keys, kind="stable")
+            keys = keys[order]
+            firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+            keys, count = keys[firsts], np.add.reduceat(count[order], firsts)
+        self._merge(keys, count)
 
     def add_moments(self, row: Any, count: Any, mean: Any, *rest: Any) -> None:
         """Pool groups of ``count`` > 0 rewards into their rows.
@@ -218,7 +223,7 @@ class Counts:
         """
         count, mean, *others = (np.require(x, float, ["C", "W"]) for x in (count, mean, *rest))
         counting.pool_rewards(
-            row.astype(np.int64), count, mean, tuple(others) or None, self.moments
+            row.astype(np.int64, copy=False), count, mean, tuple(others) or None, self.moments
         )
 
     def add_slots(
@@ -228,7 +233,8 @@ class Counts:
         storage, rows = mdp.storage, mdp.rows
         terminated = rows.successor[slots] == self.n_states
         self.add_table(row, storage.next_state[slots], terminated, count)
-        self.add_moments(row, count, storage.reward_of(row % len(rows.reward), slots))
+        own_row = row if len(self.moments) == len(rows.reward) else row % len(rows.reward)
+        self.add_moments(row, count, storage.reward_of(own_row, slots))
         self.task = mdp.keywords()
         self.state_labels = self.task.pop("state_labels")
         self.action_labels = self.task.pop("action_labels")
@@ -305,12 +311,6 @@ class Counts:
                 raise ValueError("no first state is known (no step at stage 0); pass start")
             task["start"] = self.first_states / self.first_states.sum()
         return task
-
-
-def _groups(keys: np.ndarray) -> tuple[Any, np.ndarray]:
-    """An order that sorts ``keys``, and where each run of equal keys then begins."""
-    order = slice(None) if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
-    return order, np.flatnonzero(np.diff(keys[order], prepend=-1))
 
 
 def _union(what: str, size: int, labels: Labels, other_size: int, other: Labels) -> tuple:

@@ -10,7 +10,7 @@ from fastrl import checks
 from fastrl.kernels.backup import HIGHEST, LOWEST, extremes
 from fastrl.kernels.rows import Rows
 from fastrl.kernels.sampling import ALIAS_BYTES, Arrays, alias_table
-from fastrl.kernels.threads import over_stages, split
+from fastrl.kernels.team import over_stages, piece_count
 from fastrl.model import sources
 from fastrl.model.outcomes import Outcomes
 from fastrl.model.task import Labels, Task, overriding, read_task
@@ -168,11 +168,11 @@ class MDP:
         """``v_min, v_max``, each (H + 1,): the extremes of any return from each stage on."""
         H, S, storage = self.require_horizon("return_bounds"), self.n_states, self.storage
         work = 2 * len(self.rows.successor) // self.rows.stages
-        pieces = split(S, work)
-        checks.require_memory(16 * (H + 1) * len(pieces), "return_bounds", "shorten the horizon")
-        returns, bounds = np.zeros((2, 2 * S + 2)), np.zeros((H + 1, len(pieces), 2))
+        pieces = piece_count(S, work)
+        checks.require_memory(16 * (H + 1) * pieces, "return_bounds", "shorten the horizon")
+        returns, bounds = np.zeros((2, 2 * S + 2)), np.zeros((H + 1, pieces, 2))
         args = self.rows, storage.outcome_reward, storage.idle.ravel(), returns, bounds
-        over_stages(extremes, args, range(H - 1, -1, -1), pieces, work)
+        over_stages(extremes, args, range(H - 1, -1, -1), S, pieces, work)
         low, high = bounds[..., LOWEST].min(axis=1), bounds[..., HIGHEST].max(axis=1)
         unplayed = low > high
         unplayed[0] |= storage.idle[0, self.start > 0].any()

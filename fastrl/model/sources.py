@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastrl import checks
+from fastrl.kernels import grouping
+from fastrl.kernels.threads import over_range, parallel_map, split
 from fastrl.model.outcomes import Outcomes, offsets, require_size
 
 
@@ -36,40 +38,35 @@ def from_table(
     stages = None if stage is None else _size(None, stage)
     ranges = ("state", state, S), ("action", action, A), ("next_state", next_state, S)
     for name, column, size in (*ranges, *[("stage", stage, stages)] * (stage is not None)):
-        if column.min() < 0 or column.max() >= size:
+        if column.view(column.dtype.str.replace("i", "u")).max() >= size:  # negatives wrap round
             i = np.argmax((column < 0) | (column >= size))
             raise ValueError(
                 f"row {i} (state {state[i]}, action {action[i]}) has {name} {column[i]}, "
                 f"which is out of range; use 0 to {max(size or 0, 1) - 1}"
             )
     require_size(S, A, stages, len(state))
-    row = state.astype(np.int64) * A + action
-    if stage is not None:
-        row += stage.astype(np.int64) * (S * A)
-    order = slice(None) if (row[1:] >= row[:-1]).all() else _stable_order(row)
-    lengths = np.bincount(row, minlength=(stages or 1) * S * A)
-    return Outcomes(
-        S,
-        A,
-        stages,
-        offsets(lengths),
-        next_state[order],
-        probability[order],
-        None if terminated is None else terminated[order],
-        np.where(lengths > 0, 0.0, -np.inf),
-        reward[order],
-    )
+    cell = state if stage is None else stage.astype(np.int64) * S + state
+    indptr, slots = np.zeros((stages or 1) * S * A + 1, np.uint32), np.empty(len(cell), np.uint32)
+    args, columns = (cell, action, A, indptr, slots), [next_state, probability, terminated, reward]
+    if not grouping.rank_outcomes(*args):
+        over_range(grouping.ranks_to_slots, args, len(slots), len(slots))
+        threads = len(split(len(columns), len(slots)))
+        columns = parallel_map(lambda column: _placed(column, slots), columns, threads)
+    next_state, probability, terminated, reward = columns
+    row_reward = np.where(indptr[1:] > indptr[:-1], 0.0, -np.inf)
+    return Outcomes(S, A, stages, indptr, next_state, probability, terminated, row_reward, reward)
 
 
 def _size(labels: Any, *columns: np.ndarray) -> int:
     return max(int(column.max()) for column in columns) + 1 if labels is None else len(labels)
 
 
-def _stable_order(row: np.ndarray) -> np.ndarray:
-    # Sorting packed values is several times faster than a stable argsort.
-    packed = row.astype(np.uint64) << np.uint64(32) | np.arange(len(row), dtype=np.uint64)
-    packed.sort()
-    return packed.astype(np.uint32)
+def _placed(column: np.ndarray | None, slots: np.ndarray) -> np.ndarray | None:
+    if column is None:
+        return None
+    placed = np.empty(len(column), np.uint32 if column.dtype.kind == "i" else column.dtype)
+    grouping.scatter(slots, column, placed)
+    return placed
 
 
 def from_dense(P: Any, R: Any, layout: str | None, missing: str | None) -> Outcomes:

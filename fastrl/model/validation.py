@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.kernels.rows import MAX_REWARD, Rows, copy_rows
+from fastrl.kernels.rows import MAX_REWARD, Rows, copy_rows, mean_rewards
 from fastrl.kernels.threads import over_range
 from fastrl.model.outcomes import Outcomes
 from fastrl.model.task import SUM_TOLERANCE, Names, Task
@@ -34,10 +34,9 @@ def settle(outcomes: Outcomes, task: Task) -> Storage:
         ends = ends if outcomes.terminated is None else ends | outcomes.terminated
         outcomes = replace(outcomes, terminated=ends)
     idle = _idle_cells(outcomes, task)
-    paid = outcomes.row_reward if outcomes.reward is None else outcomes.reward
+    reward_bounds = _reward_bounds(outcomes, task.names)
     if idle[0, task.start > 0].any():
-        paid = np.append(paid, 0.0)
-    reward_bounds = float(paid.min(where=paid > -np.inf, initial=np.inf)), float(paid.max())
+        reward_bounds = min(reward_bounds[0], 0.0), max(reward_bounds[1], 0.0)
 
     idle_rows = (np.flatnonzero(idle)[:, None] * A + np.arange(A)).ravel()
     outcomes.row_reward[idle_rows] = 0
@@ -56,7 +55,7 @@ def _without_ignored_rows(outcomes: Outcomes, task: Task) -> Outcomes:
     grid[:, task.terminal] = -np.inf
     if task.available is not None:
         np.copyto(grid, -np.inf, where=~task.available)
-    if outcomes.reward is not None:
+    if outcomes.reward is not None and not outcomes.reward.min(initial=0) > -np.inf:
         barred = (outcomes.reward == -np.inf) & (outcomes.probability != 0)
         row_reward[outcomes.row_of(np.flatnonzero(barred))] = -np.inf
     outcomes, ignored = replace(outcomes, row_reward=row_reward), row_reward == -np.inf
@@ -78,16 +77,23 @@ def _checked(outcomes: Outcomes, names: Names) -> tuple[Outcomes, bool]:
     outcomes = replace(outcomes, indptr=indptr, next_state=successor, probability=probability)
     if any(zeros):
         outcomes = outcomes.keeping(probability > 0)
+    return outcomes, all(ordered) and not any(zeros)
+
+
+def _reward_bounds(outcomes: Outcomes, names: Names) -> tuple[float, float]:
+    """The least and greatest reward that can be paid, having checked them all."""
     per_row = outcomes.reward is None
     rewards = outcomes.row_reward if outcomes.reward is None else outcomes.reward
-    sound = (rewards <= MAX_REWARD) & ((rewards >= -MAX_REWARD) | (rewards == -np.inf))
-    if not sound.all():
-        at = int(np.argmin(sound))
+    least, most = rewards.min(initial=np.inf), rewards.max(initial=-np.inf)
+    if least == -np.inf:
+        least = rewards.min(where=rewards > -np.inf, initial=np.inf)
+    if not (least >= -MAX_REWARD and most <= MAX_REWARD):
+        at = int(np.argmin((abs(rewards) <= MAX_REWARD) | (rewards == -np.inf)))
         raise ValueError(
             f"{names.row(at if per_row else outcomes.row_of(at))} has reward {rewards[at]}; "
             f"pass a number of size at most {MAX_REWARD:g}, or -inf if the action is unavailable"
         )
-    return outcomes, all(ordered) and not any(zeros)
+    return float(least), float(most)
 
 
 def _describe_fault(outcomes: Outcomes, row: int, names: Names) -> str:
@@ -131,9 +137,7 @@ def _mean_rewards(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     """Each row's mean, and each outcome's reward unless no row's rewards vary."""
     if outcomes.reward is None:
         return outcomes.row_reward, np.empty(0)
-    filled = outcomes.row_reward > -np.inf
-    mean = np.where(filled, outcomes.reward.take(outcomes.indptr[:-1], mode="clip"), -np.inf)
-    deviation = outcomes.reward - np.repeat(mean, outcomes.lengths)
-    if not deviation.any():
-        return mean, np.empty(0)
-    return mean + outcomes.row_sums(outcomes.probability * deviation), outcomes.reward.copy()
+    mean = np.empty(len(outcomes.row_reward))
+    args = outcomes.indptr.astype(np.uint32, copy=False), outcomes.probability, outcomes.reward
+    varies = any(over_range(mean_rewards, (*args, mean), len(mean), len(outcomes.reward)))
+    return mean, outcomes.reward.copy() if varies else np.empty(0)

@@ -7,7 +7,7 @@ import numpy as np
 from fastrl import checks
 from fastrl.kernels import backup
 from fastrl.kernels.rows import Rows
-from fastrl.kernels.threads import over_stages
+from fastrl.kernels.team import over_stages
 from fastrl.model import MDP, require_mdp
 from fastrl.model.policy import read_policy
 from fastrl.planning.solution import Solution
@@ -79,5 +79,5 @@ def occupancy(mdp: MDP, policy: Any) -> np.ndarray:
     mass, visits = np.zeros((2, S + 1)), np.zeros((horizon, S * mdp.n_actions))
     mass[0, :S] = mdp.start
     args = rows, read_policy(mdp, policy), mass, visits
-    over_stages(backup.spread, args, range(horizon), [(0, S)], len(rows.successor) // rows.stages)
+    over_stages(backup.spread, args, range(horizon), S, 1, len(rows.successor) // rows.stages)
     return visits.reshape(horizon, S, -1)

@@ -5,7 +5,7 @@ import numpy as np
 from fastrl.kernels import backup
 from fastrl.kernels.jit import Compiled
 from fastrl.kernels.rows import EPSILON, Rows
-from fastrl.kernels.threads import over_stages, split
+from fastrl.kernels.team import over_stages, piece_count
 from fastrl.planning.chains import induced
 
 _CACHED_WORK = 50_000
@@ -24,8 +24,8 @@ class Sweeps:
         self.rows, self.stage, self.threads = rows, stage, threads
         self.V = np.zeros((length, rows.n_states + 1))
         self.work = len(rows.successor) // rows.stages + 4 * rows.n_states
-        self.pieces = split(rows.n_states, self.work, threads)
-        self.changes = np.zeros((2, len(self.pieces), 3))
+        self.pieces = piece_count(rows.n_states, self.work, threads)
+        self.changes = np.zeros((2, self.pieces, 3))
         self.lead = np.empty(rows.n_states)
         self.forget_leads()
 
@@ -57,12 +57,12 @@ class Sweeps:
                 and self.work > _CACHED_WORK
             ):
                 # Packed together, the policy's rows take a fraction of the cache.
-                rows, actions = induced(rows, policy), np.zeros_like(actions)
-        args = rows, actions, shares if shares.size else None, self.V
-        self._run(backup.follow, args, count, split(rows.n_states, work, self.threads), work)
+                rows, actions = induced(rows, policy), actions[:0]
+        args = rows, actions if actions.size else None, shares if shares.size else None, self.V
+        self._run(backup.follow, args, count, piece_count(rows.n_states, work, self.threads), work)
         self.forget_leads()
 
-    def _run(self, function: Compiled, args: tuple, count: int, pieces: list, work: int) -> None:
+    def _run(self, function: Compiled, args: tuple, count: int, pieces: int, work: int) -> None:
         stages = range(self.stage - 1, self.stage - 1 - count, -1)
-        over_stages(function, args, stages, pieces, work, self.threads)
+        over_stages(function, args, stages, self.rows.n_states, pieces, work, self.threads)
         self.stage -= count
