@@ -30,6 +30,21 @@ def loops(model, H=20):
     return {"Numba loops": (lambda: baselines.ucbvi_loops(*model, H, episodes, 0.02), episodes)}
 
 
+def baselines_bonus(c):
+    return 0.02 * (c.horizon - c.stage) / math.sqrt(c.n)
+
+
+@pytest.mark.parametrize("S", [10, 100])
+def test_the_baselines_learn_as_fastrl_does(S):
+    """Given their bonus and their knowledge of the rewards, fastrl earns what they earn."""
+    model, agent = garnet(S), fr.UCBVI(baselines_bonus, known_rewards=True)
+    earned = learning(model, agent, S, return_bounds="rewards")[0]().returns[:, -1].mean()
+    theirs = [[baselines.ucbvi_loops(*model, 20, S, 0.02, seed) for seed in range(16)]]
+    if peers.has("jax"):
+        theirs.append(baselines.ucbvi_jax(*model, 20, S, 0.02, 16)())
+    assert_allclose([sum(returns) / 16 for returns in theirs], earned, rtol=0.02)
+
+
 @pytest.mark.parametrize("scale", [0.02, 1])
 @pytest.mark.parametrize("S", EPISODES)
 @pytest.mark.parametrize("seeds", [16, 1])
