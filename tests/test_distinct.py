@@ -55,6 +55,20 @@ def test_long_cells_with_one_hash_stay_apart(monkeypatch):
     check(pa.array(cells * 3), 4)
 
 
+@pytest.mark.parametrize(
+    "cells, kind, labels",
+    [
+        ([1, 2], pa.time64("ns"), ("00:00:00.000000001", "00:00:00.000000002")),
+        ([0, 1], pa.date32(), ("1970-01-01", "1970-01-02")),
+        ([0.1, 2], pa.float32(), ("0.1", "2")),
+    ],
+)
+def test_typed_labels_keep_all_their_digits_and_no_more(cells, kind, labels):
+    state = pa.array(cells, kind)
+    log = {"state": state, "action": [0, 0], "reward": [0, 0], "next_state": state}
+    assert fr.read_log(log).counts.state_labels == labels
+
+
 def test_a_wrong_flag_in_a_later_batch_is_placed(monkeypatch):
     monkeypatch.setattr(table, "BATCH_ROWS", 3)
     log = {role: [0] * 6 for role in ("state", "action", "reward", "next_state")}

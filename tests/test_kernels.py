@@ -2,6 +2,9 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import naive
@@ -16,7 +19,7 @@ from scipy import stats
 
 import fastrl as fr
 from fastrl import kernels
-from fastrl.kernels import lanes, random, team
+from fastrl.kernels import lanes, random, team, threads
 from fastrl.kernels.sampling import alias_table
 from fastrl.kernels.threads import parallel_map
 
@@ -97,7 +100,7 @@ def test_random_variates_have_their_distributions():
 
 @numba.njit
 def binomials(size, n, p):
-    return np.array([random.binomial(random.random_bits(7, i), n, p) for i in range(size)])
+    return np.array([random.binomial(random.random_bits(7, i), n, p, 1 - p) for i in range(size)])
 
 
 @pytest.mark.parametrize(
@@ -123,7 +126,7 @@ def test_binomials_at_the_extremes():
 @numba.njit(nogil=True)
 def relay(table, crew):
     """Each cell is one more than the least of the whole stage before."""
-    for _ in range(crew.turns):
+    for _ in range(crew.quota):
         h, piece, first, last = team.take(crew)
         if piece < 0:
             return
@@ -131,11 +134,11 @@ def relay(table, crew):
         team.hand_in(crew)
 
 
-@pytest.mark.parametrize("pieces, threads", [(1, 1), (2, 2), (7, 3), (8, 8)])
+@pytest.mark.parametrize("pieces, workers", [(1, 1), (2, 2), (7, 3), (8, 8)])
 @pytest.mark.parametrize("work", [10**3, 10**7])
-def test_a_team_does_each_piece_once_and_after_the_stage_before(pieces, threads, work):
+def test_a_team_does_each_piece_once_and_after_the_stage_before(pieces, workers, work):
     table = np.zeros((3000, 50))
-    team.over_stages(relay, (table,), range(1, 3000), 50, pieces, work, threads)
+    team.over_stages(relay, (table,), range(1, 3000), 50, pieces, work, workers)
     assert (table == np.arange(3000)[:, None]).all()
 
 
@@ -149,6 +152,27 @@ def test_a_team_stops_when_a_worker_fails_with_a_piece_in_hand(quitter):
 
     with pytest.raises(KeyboardInterrupt):
         team.over_stages(work, (), range(5), 50, 2, 10**7, 2)
+
+
+def test_a_team_stops_on_ctrl_c_while_it_starts(monkeypatch):
+    crews, working, pool = [], threading.Event(), ThreadPoolExecutor(1)
+
+    def work(crew):
+        crews.append(crew)
+        working.set()
+
+    def interrupted(*args):
+        pool.submit(*args)
+        working.wait()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threads, "_pool", lambda _: types.SimpleNamespace(submit=interrupted))
+    with pytest.raises(KeyboardInterrupt):
+        team.over_stages(work, (), range(5), 50, 2, 10**7, 2)
+    try:
+        pool.submit(int).result(timeout=30)  # the helper has come free
+    finally:
+        crews[0].counters[:] = 0
 
 
 def test_an_error_on_any_thread_reaches_the_caller():

@@ -156,6 +156,15 @@ def test_samples_have_the_moments_of_a_multinomial(n):
     assert_allclose(np.cov(drawn.T) / n, np.diag(p) - np.outer(p, p), atol=0.005)
 
 
+@pytest.mark.parametrize("rare", [0, 1])
+def test_a_tiny_chance_is_sampled_wherever_it_is_listed(rare):
+    A, n, p = 50_000, 2**53, np.ones(2)
+    p[rare] = 5e-17
+    mdp = fr.MDP.from_dense(np.tile(p, (2, A, 1)), np.zeros((2, A)), horizon=1)
+    _, next_state, _, count = fr.sample(mdp, n, seed=0).table()
+    assert count[next_state == rare].sum() == pytest.approx(2 * A * n * p[rare], rel=0.03)
+
+
 def test_a_sample_records_its_seed_and_keeps_the_task():
     mdp = fr.envs.gridworld("S.G/.H.", 0.3, discount=0.9)
     counts = fr.sample(mdp, 50)

@@ -84,7 +84,7 @@ def improve(
     runner-up could have caught up; until then, only the leader is backed up.
     """
     S, A, uncached = rows.n_states, rows.n_actions, rows.successor.size > _CACHED_OUTCOMES
-    for _ in range(team.turns):
+    for _ in range(team.quota):
         h, piece, first, last = take(team)
         if piece < 0:
             return
@@ -142,7 +142,7 @@ def follow(
     """Fill ``V`` with backups under a policy: ``actions``, ``probabilities`` or, if there is
     one action, neither."""
     S, A = rows.n_states, rows.n_actions
-    for _ in range(team.turns):
+    for _ in range(team.quota):
         h, piece, first, last = take(team)
         if piece < 0:
             return
@@ -187,7 +187,7 @@ def spread(
     """Carry the state distribution ``mass[h % 2]`` forward, filling ``occupancy`` (H, S * A)."""
     S, A = rows.n_states, rows.n_actions
     actions, probabilities = policy
-    for _ in range(team.turns):
+    for _ in range(team.quota):
         h, piece, first, last = take(team)
         if piece < 0:
             return
@@ -222,7 +222,7 @@ def extremes(
     ``bounds[h, piece]`` gets their extremes over the states that are not ``idle``.
     """
     S, A = rows.n_states, rows.n_actions
-    for _ in range(team.turns):
+    for _ in range(team.quota):
         h, piece, first, last = take(team)
         if piece < 0:
             return

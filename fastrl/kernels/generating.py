@@ -6,7 +6,7 @@ import numpy as np
 
 from fastrl.kernels.jit import kernel
 from fastrl.kernels.machine import ONE, index, multiply_high, select
-from fastrl.kernels.random import binomial, random_bits, uniform
+from fastrl.kernels.random import GARNET_STREAM, SAMPLE_STREAM, binomial, random_bits, uniform
 from fastrl.kernels.rows import Rows
 
 
@@ -23,7 +23,7 @@ def garnet_rows(
     """Fill rows ``first..last``. ``taken`` has a flag for each state, false before and after."""
     S, width = taken.size, successor.shape[1]
     for row in range(index(first), index(last)):
-        key, total = random_bits(random_bits(seed, 2), row), 0.0
+        key, total = random_bits(random_bits(seed, GARNET_STREAM), row), 0.0
         for i in range(index(width)):  # Floyd's method: each set is as likely as any other
             newest = index(S - width) + i
             state = multiply_high(random_bits(key, i + i), newest + ONE)
@@ -44,12 +44,14 @@ def multinomial_rows(
     """Share ``n`` draws among the outcomes of each of rows ``first..last`` that is not idle."""
     for row in range(first, last):
         begin, end = index(rows.indptr[row]), index(rows.indptr[row + 1])
-        key, mass = random_bits(random_bits(seed, 3), row), 0.0
+        key, mass = random_bits(random_bits(seed, SAMPLE_STREAM), row), 0.0
         for slot in range(begin, end):
+            drawn[slot] = mass  # for now, the chance of the outcomes before it
             mass += rows.probability[slot]
-            drawn[slot] = rows.probability[slot] / mass  # its chance, given no later outcome
         left = 0.0 if idle[row // rows.n_actions] else float(n)
         for back in range(ONE, end - begin + ONE):
             slot = end - back
-            drawn[slot] = binomial(random_bits(key, back), left, drawn[slot])
+            drawn[slot] = binomial(
+                random_bits(key, back), left, rows.probability[slot], drawn[slot]
+            )
             left -= drawn[slot]

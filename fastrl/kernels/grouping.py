@@ -36,6 +36,7 @@ def ranks_to_slots(
     first: int,
     last: int,
 ) -> None:
+    """Turn each ``rank`` into its outcome's slot in the model, in place."""
     for i in range(index(first), index(last)):
         rank[i] += indptr[index(cell[i] * n_actions + action[i])]
 

@@ -10,8 +10,8 @@ import numpy as np
 from fastrl.kernels.jit import inline, kernel
 from fastrl.kernels.machine import ONE, index, multiply_high, prefetch, select, signed
 
-# `count` is the cell's number plus one, so that a slot of zeros is free.
-SLOT = np.dtype([("key", np.uint64), ("length", np.uint32), ("count", np.uint32)])
+# `ordinal` numbers the cells from 1, so that a slot of zeros is free.
+SLOT = np.dtype([("key", np.uint64), ("length", np.uint32), ("ordinal", np.uint32)])
 _WORD, _AHEAD, _MIX = index(8), index(16), np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -71,32 +71,32 @@ def number_cells(
         position = _home(slots, key)
         while True:
             slot = slots[position]
-            count = index(slot.count)
-            if not count or (
+            ordinal = index(slot.ordinal)
+            if not ordinal or (
                 slot.key == key
                 and slot.length == end - at
-                and (end - at <= _WORD or _is_pooled(pool, starts[count - ONE], words, at, end))
+                and (end - at <= _WORD or _is_pooled(pool, starts[ordinal - ONE], words, at, end))
             ):
                 break
             position = (position + ONE) & wrap
-        if not count:
+        if not ordinal:
             if size == firsts.size:
                 return size, signed(i)
-            count, start = index(size + 1), starts[size]
-            slot.key, slot.length, slot.count = key, end - at, count
+            ordinal, start = index(size + 1), starts[size]
+            slot.key, slot.length, slot.ordinal = key, end - at, ordinal
             while at < end:
                 pool[start], start, at = _word(words, at, end), start + ONE, at + _WORD
-            firsts[size], starts[count] = i, start
+            firsts[size], starts[ordinal] = i, start
             size += 1
-        numbers[i] = count - ONE
+        numbers[i] = ordinal - ONE
     return size, keys.size
 
 
 @kernel
 def rehash(old: np.ndarray, slots: np.ndarray) -> None:
     for i in range(old.size):
-        if old[i].count:
+        if old[i].ordinal:
             position = _home(slots, old[i].key)
-            while slots[position].count:
+            while slots[position].ordinal:
                 position = (position + ONE) & index(slots.size - 1)
             slots[position] = old[i]

@@ -10,6 +10,9 @@ import numpy as np
 
 from fastrl.kernels.jit import inline
 
+# Each use of a seed keys a stream of its own.
+ROLLOUT_STREAM, EPISODE_STREAM, GARNET_STREAM, SAMPLE_STREAM, UCRL2_STREAM = range(5)
+
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
@@ -87,16 +90,19 @@ def gamma(key: int, shape: float) -> float:
 
 
 @inline
-def binomial(key: int, n: float, p: float) -> float:
-    """Binomial(n, p) for whole n up to 2^53, in time that does not grow with n."""
-    rarer = min(p, 1 - p)
+def binomial(key: int, n: float, success: float, failure: float) -> float:
+    """The successes among n <= 2^53 trials, in time that does not grow with n.
+
+    Both weights are given, since 1 - p would round a rare failure away.
+    """
+    rarer = min(success, failure) / (success + failure)
     if n == 0 or rarer <= 0:
         k = 0.0
     elif n * rarer < 10:
         k = _binomial_by_inversion(key, n, rarer)
     else:
         k = _binomial_by_rejection(key, n, rarer)
-    return k if p <= 0.5 else n - k
+    return k if success <= failure else n - k
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastrl.kernels.jit import inline, kernel
 from fastrl.kernels.machine import ONE, index, multiply_high, prefetch, select, signed
-from fastrl.kernels.random import random_bits
+from fastrl.kernels.random import ROLLOUT_STREAM, random_bits
 from fastrl.kernels.rows import Rows
 from fastrl.kernels.threads import over_range
 
@@ -129,7 +129,10 @@ def walk(
     for batch in range(first, last, _WALKERS):
         live = min(_WALKERS, last - batch)
         for w in range(live):
-            episode[w], key[w] = batch + w, random_bits(random_bits(seed, 0), batch + w)
+            episode[w], key[w] = (
+                batch + w,
+                random_bits(random_bits(seed, ROLLOUT_STREAM), batch + w),
+            )
             starts = arrays.start_alias.size // 4
             state[w] = draw(arrays.start_alias, 0, starts, random_bits(key[w], -1))[1]
         weight, stage = 1.0, 0

@@ -26,7 +26,7 @@ class Team(NamedTuple):
     n_states: int
     start: int  # the first stage
     step: int
-    turns: int  # the most pieces that a kernel takes in one call
+    quota: int  # the most pieces that a kernel takes in one call
     home: int  # this worker's own piece
 
 
@@ -73,10 +73,10 @@ def over_stages(
     ``work`` is that of one stage.
     """
     counters = np.zeros(_BEGUN + pieces, np.int64)
-    counters[_ALL], turns = len(stages) * pieces, 1 + WORK_PER_CALL * pieces // (work + 20)
+    counters[_ALL], quota = len(stages) * pieces, 1 + WORK_PER_CALL * pieces // (work + 20)
 
     def join(home: int) -> None:
-        team = Team(counters, n_states, stages.start, stages.step, turns, home)
+        team = Team(counters, n_states, stages.start, stages.step, quota, home)
         try:
             function(*args, team)
             while counters[_FINISHED] < counters[_ALL]:
@@ -89,4 +89,7 @@ def over_stages(
     if workers <= 1:
         return join(0)
     workers = min(workers, thread_count(threads))
-    parallel_map(join, [pieces * worker // workers for worker in range(workers)], workers)
+    try:
+        parallel_map(join, [pieces * worker // workers for worker in range(workers)], workers)
+    finally:
+        counters[_ALL] = 0  # Ctrl-C may come while the threads start

@@ -9,7 +9,7 @@ from fastrl.kernels.backup import action_value
 from fastrl.kernels.jit import Compiled, inline, kernel
 from fastrl.kernels.lanes import LaneArray, in_any_lane, maximum, where
 from fastrl.kernels.machine import ONE, index
-from fastrl.kernels.random import random_bits
+from fastrl.kernels.random import EPISODE_STREAM, random_bits
 from fastrl.kernels.sampling import draw, reward_of
 from fastrl.learning import parts
 from fastrl.learning.parts import SCRAMBLE, choose, recall
@@ -77,7 +77,9 @@ def _open_round(t: Tables, seeds: np.ndarray, last: int) -> int:
     playing = 0
     for lane in range(seeds.size):
         if t.episode[0, lane] < last and not t.waiting[0, lane]:
-            t.keys[lane] = random_bits(random_bits(seeds[lane], 1), int(t.episode[0, lane]))
+            t.keys[lane] = random_bits(
+                random_bits(seeds[lane], EPISODE_STREAM), int(t.episode[0, lane])
+            )
             t.episode[0, lane] += 1
             t.trail[playing].lane = lane
             playing += 1

@@ -47,7 +47,10 @@ class Distinct:
         if not len(firsts):
             return [], numbers
         pa, cells = library("pyarrow"), column.take(firsts)
-        if cells.type == pa.string() or pa.types.is_integer(cells.type):
+        if cells.type == pa.float32():  # by way of text, so that 0.1 stays 0.1
+            cells = cells.cast(pa.string()).cast(pa.float64())
+        spelt = pa.types.is_integer, pa.types.is_date, pa.types.is_time, pa.types.is_timestamp
+        if cells.type == pa.string() or any(is_kind(cells.type) for is_kind in spelt):
             return cells.cast(pa.string()).fill_null("").to_numpy(False).tolist(), numbers
         return list(map(_as_text, cells.to_pylist())), numbers
 

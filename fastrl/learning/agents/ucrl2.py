@@ -9,7 +9,7 @@ import numpy as np
 from fastrl import checks
 from fastrl.kernels.jit import inline, kernel
 from fastrl.kernels.lanes import LaneArray
-from fastrl.kernels.random import random_bits
+from fastrl.kernels.random import UCRL2_STREAM, random_bits
 from fastrl.kernels.sampling import Arrays, draw, reward_of
 from fastrl.learning.agent import ModelBased
 from fastrl.learning.job import Block, Job
@@ -184,7 +184,7 @@ def _play(
     last: int,
 ) -> int:
     """Play from step ``first`` until ``last`` or until much has been planned; return the step."""
-    rows, A, key = arrays.rows, arrays.rows.n_actions, random_bits(seed, 2)
+    rows, A, key = arrays.rows, arrays.rows.n_actions, random_bits(seed, UCRL2_STREAM)
     if first == 0:
         starts = arrays.start_alias
         m.status[_STATE] = draw(starts, 0, starts.size >> 2, random_bits(key, -1))[1]
