@@ -178,7 +178,7 @@ def test_faults_are_named(tmp_path, text, message):
 
 
 def test_a_missing_extra_gives_the_install_line(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[tables\]"'):
         read(tmp_path, TABLE)
 

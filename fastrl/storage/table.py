@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +35,15 @@ class Table:
         return ValueError(f"{self.name}, {where}: {problem}")
 
 
+def read_ahead(parts: Iterator[Any]) -> Iterator[Any]:
+    """The same parts, each read on another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, parts, None)
+        while (part := coming.result()) is not None:
+            coming = thread.submit(next, parts, None)
+            yield part
+
+
 class ArrowTable(Table):
     """``read`` turns a list of positions into record batches or tables of those columns."""
 
@@ -43,7 +53,7 @@ class ArrowTable(Table):
     def batches(self, positions: list[int]) -> Iterator[Batch]:
         pa, first = library("pyarrow"), 0
         with _arrow_errors(self.name):
-            for piece in self._read(positions):
+            for piece in read_ahead(iter(self._read(positions))):
                 piece.validate(full=True)
                 for batch in pa.table(piece).to_batches(BATCH_ROWS):
                     if len(batch):

@@ -1,26 +1,29 @@
-"""Delimited text. DuckDB reads it, told where the header is so that it guesses nothing."""
+"""Delimited text.
+
+Python's strict reader says what a file means and what is wrong with it. Arrow's is many times
+faster, but lets an unclosed quote swallow rows, so it reads only as far as the rows are plain.
+"""
 
 import contextlib
 import csv
-import glob
 import gzip
 import itertools
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from fastrl.storage.extra import database, library
-from fastrl.storage.table import BATCH_ROWS, Batch, Table
+from fastrl.storage.extra import library
+from fastrl.storage.table import BATCH_ROWS, Batch, Table, read_ahead
 
 _DELIMITERS = ",;\t|"
-_SPACES = " \t\r\n"
+_BLOCK_BYTES = 2**22
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 2**20
-_FARTHEST_LINE = 10**6  # finding a row's line reads the file again, in Python
+_FARTHEST_ROW = 10**6  # finding a row's line reads the file again, in Python
 
 
 class TextTable(Table):
@@ -32,8 +35,6 @@ class TextTable(Table):
         self.name, self._path, self._zipped = str(path), path, zipped
         with self._open() as file:
             head = file.read(_HEAD_CHARACTERS)
-            while zipped and file.buffer.read(2**22):  # type: ignore[attr-defined]
-                pass  # DuckDB does not test the checksum, and gzip does so at the end
         if "\0" in head[:1000]:
             raise ValueError(
                 f"{path} is not UTF-8 text, Parquet or Arrow; save it as one of those "
@@ -51,13 +52,15 @@ class TextTable(Table):
         best = max(candidates, key=lambda line: (score(line[2]), -line[0], len(line[2])))
         self._header_line, self.delimiter, self.header = best
         while len(self.header) > 1 and not self.header[-1]:
-            self.header.pop()  # DuckDB allows empty cells past the last column
+            self.header.pop()  # empty cells may follow the last column
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[IO[str]]:
         opener = gzip.open if self._zipped else open
         try:
-            with opener(self._path, "rt", encoding="utf-8-sig", errors="replace", newline="") as f:
+            with opener(
+                self._path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline=""
+            ) as f:
                 yield f
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(
@@ -65,81 +68,113 @@ class TextTable(Table):
             ) from None
 
     def batches(self, positions: list[int]) -> Iterator[Batch]:
-        duckdb, pa = library("duckdb"), library("pyarrow")
-        first, lenient = 0, False
-        while True:
+        pa, first = library("pyarrow"), 0
+        try:
+            for block in self._plain_blocks():
+                yield Batch(np.arange(first, first + len(block)), block.select(positions).columns)
+                first += len(block)
+            return
+        except (_NotPlain, pa.ArrowException, OSError):
+            rows = itertools.islice(self._rows(), first, None)
+        while picked := [
+            cells[p] for _, cells in itertools.islice(rows, BATCH_ROWS) for p in positions
+        ]:
+            columns = [pa.array(picked[i :: len(positions)]) for i in range(len(positions))]
+            yield Batch(np.arange(first, first + len(columns[0])), columns)
+            first += len(columns[0])
+
+    def _plain_blocks(self) -> Iterator[Any]:
+        """Record batches of the rows that are not blank."""
+        pa, arrow_csv = library("pyarrow"), library("pyarrow.csv")
+        with contextlib.closing(self._rows()) as rows:
+            names = [str(position) for position in range(len(next(rows, (0, self.header))[1]))]
+
+        reader = arrow_csv.open_csv(
+            pa.input_stream(str(self._path), "gzip" if self._zipped else None),
+            arrow_csv.ReadOptions(
+                use_threads=False,
+                block_size=_BLOCK_BYTES,
+                skip_rows=self._header_line,
+                column_names=names,
+            ),
+            arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        for block in read_ahead(reader):
+            spare = block.columns[len(self.header) :]
+            if not (all(map(_is_plain, block.columns)) and _blank_rows(spare, len(block)).all()):
+                raise _NotPlain
+            blank = _blank_rows(block.columns, len(block))
+            block = block.filter(~blank) if blank.any() else block
+            for first in range(0, len(block), BATCH_ROWS):
+                yield block.slice(first, BATCH_ROWS)
+
+    def _rows(self) -> Generator[tuple[int, list[str]], None, None]:
+        """The line and the cells of each row that is not blank."""
+        width, line, mark = len(self.header), self._header_line + 1, re.escape(self.delimiter)
+        quoted = re.compile(rf'(^|{mark}) *("(?:[^"]|"")*+") *(?={mark}|[\r\n]|$)')
+
+        def tidied(text: str) -> str:
+            text.encode()  # raises if the bytes were not UTF-8
+            return quoted.sub(r"\1\2", text) if '"' in text and " " in text else text
+
+        with self._open() as file:
+            lines = map(tidied, itertools.islice(file, self._header_line, None))
+            reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
             try:
-                for batch in self._scan(positions, first, lenient):
-                    *columns, blank = batch.columns
-                    rows, first = np.arange(first, first + len(batch)), first + len(batch)
-                    if blank.true_count:
-                        kept = ~blank.to_numpy(zero_copy_only=False)
-                        rows, columns = rows[kept], [column.filter(kept) for column in columns]
-                    if len(rows):
-                        yield Batch(rows, columns)
-                return
-            except (duckdb.Error, pa.ArrowException, OSError) as error:
-                line = re.search("Original Line: (.*)", str(error))
-                if lenient or not line or line[1].strip(_SPACES + self.delimiter):
-                    raise ValueError(self._explain(str(error))) from None
-                lenient = True
+                for cells in reader:
+                    if "".join(cells).strip():
+                        if len(cells) != width:
+                            self._require_width(line, cells)
+                        yield line, cells
+                    line = self._header_line + reader.line_num + 1
+            except UnicodeEncodeError:
+                raise self._fault(line, "the text is not UTF-8; save it as CSV UTF-8") from None
+            except csv.Error as error:
+                problem = f"a quote is never closed, or is misplaced ({error})"
+                raise self._fault(line, f"{problem}; mend it, or export the file again") from None
 
-    def _scan(self, positions: list[int], first: int, lenient: bool) -> Iterator[Any]:
-        """The columns from row ``first`` on, and whether each row is blank.
-
-        DuckDB takes a line of spaces for a short row. A ``lenient`` scan sets such faults aside,
-        and at its end reports the first that is not a blank line.
-        """
-        names = [f"c{position}" for position in range(len(self.header))]
-        picked = ", ".join(names[position] for position in positions)
-        path = glob.escape(str(self._path.absolute())).replace("'", "''")
-        query = f"""
-            select {picked}, coalesce({", ".join(names)}) is null from read_csv(
-                '{path}', columns = {dict.fromkeys(names, "VARCHAR")}, skip = {self._header_line},
-                delim = '{self.delimiter}', compression = '{"gzip" if self._zipped else "none"}',
-                quote = '"', escape = '"', comment = '', header = false, auto_detect = false,
-                hive_partitioning = false, buffer_size = {2**22}, store_rejects = {lenient}
-            ) {f"offset {first}" if first else ""}"""
-        with database() as connection:
-            connection.execute("set streaming_buffer_size = '16MB'")
-            yield from connection.sql(query).to_arrow_reader(BATCH_ROWS)
-            if lenient:
-                faults = (
-                    "select line, error_message from reject_errors where trim(csv_line, ?) != ''"
-                )
-                blank = _SPACES + self.delimiter
-                if fault := connection.execute(f"{faults} order by all", [blank]).fetchone():
-                    raise ValueError(self._explain(f"Error on Line: {fault[0]}. {fault[1]}"))
-
-    def _explain(self, message: str) -> str:
-        """DuckDB's complaint, without its advice on options that our users cannot set."""
-        line = re.search(r"Error on Line: (\d+)", message)
-        where = self.name + (f", line {line[1]}" if line else "")
-        if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
-            wanted, found = int(cells[1]), int(cells[2])
-            if found < wanted:
-                return (
-                    f"{where}: the row ends before column {self.header[found]!r}; if the file was "
-                    "cut short export it again, or else complete or remove the row"
-                )
-            return (
-                f"{where}: the row has more cells than the header's {wanted}; put quotes round "
-                f"any value that holds {self.delimiter!r}"
+    def _require_width(self, line: int, cells: list[str]) -> None:
+        if len(cells) < len(self.header):
+            raise self._fault(
+                line,
+                f"the row ends before column {self.header[len(cells)]!r}; if the file was cut "
+                "short export it again, or else complete or remove the row",
             )
-        if "Invalid unicode" in message:
-            return f"{where}: the text is not UTF-8; save the file as CSV UTF-8"
-        if "unterminated quote" in message:
-            return f"{where}: a quote is never closed; close it, or export the file again"
-        if "invalid state" in message:
-            return f"{where} mixes kinds of line ending or has a stray quote; save it again as CSV"
-        return f"{where} cannot be read: {message.partition('Possible')[0].strip()}"
+        if "".join(cells[len(self.header) :]).strip():
+            raise self._fault(
+                line,
+                f"the row has more cells than the header's {len(self.header)}; put quotes round "
+                f"any value that holds {self.delimiter!r}",
+            )
+
+    def _fault(self, line: int, problem: str) -> ValueError:
+        return ValueError(f"{self.name}, line {line}: {problem}")
 
     def place(self, row: int) -> str:
-        with contextlib.suppress(csv.Error), self._open() as file:
-            reader = csv.reader(
-                itertools.islice(file, self._header_line, _FARTHEST_LINE), delimiter=self.delimiter
-            )
-            rows = (c for c in reader if len(c) >= len(self.header) or "".join(c).strip())
-            if next(itertools.islice(rows, row, None), None):
-                return f"row {row + 1} (line {self._header_line + reader.line_num})"
+        with contextlib.suppress(ValueError), contextlib.closing(self._rows()) as rows:
+            for line, _ in itertools.islice(rows, row, row + 1) if row < _FARTHEST_ROW else ():
+                return f"row {row + 1} (line {line})"
         return f"row {row + 1}"
+
+
+class _NotPlain(Exception):
+    """The two readers might differ on these rows."""
+
+
+def _is_plain(column: Any) -> bool:
+    """Whether no cell spans lines, or has spaces before its opening quote."""
+    text = bytes(column.buffers()[2] or b"")
+    if b"\n" in text or b"\r" in text:
+        return False
+    pc = library("pyarrow.compute")
+    return b'"' not in text or not pc.match_substring_regex(column, '^ +"').true_count
+
+
+def _blank_rows(columns: list[Any], size: int) -> np.ndarray:
+    pc, blank = library("pyarrow.compute"), np.ones(size, bool)
+    for column in columns:
+        if blank.any():
+            empty = pc.binary_length(column).to_numpy() == 0
+            blank &= empty | pc.utf8_is_space(column).to_numpy(zero_copy_only=False)
+    return blank
