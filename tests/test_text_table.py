@@ -26,6 +26,7 @@ FAULTS = {
     '1,"2,3': "a quote is never closed",
     '1,2,"3': "a quote is never closed",
     "1,2,\udce9": "the text is not UTF-8",
+    "\udce9": "the text is not UTF-8",
 }
 
 

@@ -131,7 +131,7 @@ class TextTable(Table):
             except UnicodeEncodeError:
                 raise self._fault(line, "the text is not UTF-8; save it as CSV UTF-8") from None
             except csv.Error as error:
-                problem = f"a quote is never closed, or is misplaced ({error})"
+                problem = f"a quote is never closed or misplaced, or a cell is too long ({error})"
                 raise self._fault(line, f"{problem}; mend it, or export the file again") from None
 
     def _require_width(self, line: int, cells: list[str]) -> None:
