@@ -145,6 +145,7 @@ def test_read_log(race, tmp_path, S):
     logs.write_log(path, n, S)
     grouped = logs.duckdb_baseline(path)
     visits = np.bincount(grouped["state"] * logs.ACTIONS + grouped["action"], grouped["n"])
+    assert np.count_nonzero(visits) == S * logs.ACTIONS
     assert np.array_equal(fr.read_log(path).counts.visits.ravel(), visits)
     ours, rivals = (
         (lambda: fr.read_log(path), n),

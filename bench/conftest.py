@@ -51,6 +51,7 @@ def race(benchmark):
     return run
 
 
-def pytest_terminal_summary(terminalreporter, config):
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
     if _results:
-        terminalreporter.write_line(publish(_results, to_docs=config.getoption("--publish")))
+        to_docs = config.getoption("--publish") and exitstatus == pytest.ExitCode.OK
+        terminalreporter.write_line(publish(_results, to_docs=to_docs))

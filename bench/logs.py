@@ -13,15 +13,16 @@ def write_log(path: str | os.PathLike, rows: int, states: int) -> None:
     steps = f"""
         select
             i // {EPISODE_STEPS} as episode,
-            hash(i, 'state') % {states} as state,
-            hash(i, 'action') % {ACTIONS} as action,
-            hash(i, 'reward') % 1000 / 1000 as reward,
-            hash(state, action, hash(i) % {BRANCHING}) % {states} as next_state,
+            hash(4 * i) % {states} as state,
+            hash(4 * i + 1) % {ACTIONS} as action,
+            hash(4 * i + 2) % 1000 / 1000 as reward,
+            (state * {ACTIONS} + action) * {BRANCHING} + hash(4 * i + 3) % {BRANCHING} as outcome,
+            hash(outcome) % {states} as next_state,
             (i % {EPISODE_STEPS} = {EPISODE_STEPS - 1})::integer as terminated
         from range({int(rows)}) numbers(i)"""
     with duckdb.connect() as connection:
         connection.execute("set enable_progress_bar = false")
-        connection.sql(steps).write_csv(os.fspath(path))
+        connection.sql(steps).select("* exclude outcome").write_csv(os.fspath(path))
 
 
 def duckdb_baseline(path: str | os.PathLike) -> dict[str, Any]:
