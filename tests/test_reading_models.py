@@ -1,6 +1,8 @@
 """Models from tables."""
 
 import gzip
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -69,6 +71,13 @@ SPELLINGS = {
     "byte-order mark": "\ufeff" + TABLE,
     "windows": TABLE.replace("\n", "\r\n"),
     "title rows": "My model, v2\n\n" + TABLE,
+    "title naming columns": "# columns: id, state, action, next_state, probability, reward\n"
+    + TABLE,
+    "title of two lines": '"Columns:\nstate, action, next_state, probability, reward, no more"\n'
+    + TABLE,
+    "title with an open quote": '"My model, 2027\n' + TABLE,
+    "header of two lines": TABLE.replace("next_state", '"next\nstate"'),
+    "joined, with a byte-order mark": TABLE.replace("1,0,1,1,4", "\ufeff1,0,1,1,4"),
     "padded title": "My model,,,,\n,,,,\n" + TABLE,
     "blank rows": TABLE.replace("\n", "\n\n,,,,\n"),
     "lines of spaces": TABLE.replace("\n", "\n  \n,\n"),
@@ -189,3 +198,45 @@ def test_the_default_start_among_text_labels(tmp_path, task):
     assert fr.solve(mixed).value == pytest.approx(109)
     words = read(tmp_path, HEADER + "new,a,end,1,10\n", terminal=["end"], **task)
     assert fr.solve(words).value == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("2,0,2,1,9\n" + TABLE, "line 1: this looks like a row, but the header is on line 2"),
+        ("bed,a,to,p,r\n2,0,2,1,9\n" + TABLE, "line 2: this looks like a row"),
+        ("2,0,2,9\n3,0,3,9\n" + TABLE, "line 1: this looks like a row"),
+        (TABLE + '1,1,1,1,"4', "line 6: a quote is never closed"),
+        ("My model\n" + HEADER.strip(), "has no rows"),
+        (TABLE.replace("state", "\xe9tat", 1).encode("latin-1"), "line 1: the text is not UTF-8"),
+    ],
+)
+def test_rows_are_never_taken_for_titles_or_mended(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_need_not_be_utf8(tmp_path):
+    name, parquet = os.fsdecode(b"caf\xe9"), pa.BufferOutputStream()
+    assert_is_the_model(read(tmp_path, TABLE, name))
+    pq.write_table(pl.read_csv(TABLE.encode()).to_arrow(), parquet)
+    assert_is_the_model(read(tmp_path, parquet.getvalue().to_pybytes(), name))
+
+
+def test_ctrl_c_while_arrow_imports_pandas_stops_the_reading(tmp_path):
+    (tmp_path / "model.csv").write_text(TABLE)
+    script = """
+import sys, fastrl
+
+class Interrupt:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            sys.meta_path.remove(self)
+            raise KeyboardInterrupt
+
+sys.meta_path.insert(0, Interrupt())
+fastrl.read_mdp("model.csv", discount=0.9)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode and b"KeyboardInterrupt" in done.stderr

@@ -1,4 +1,4 @@
-"""Delimited text gives exactly its rows, or an error, wherever a block of bytes happens to end."""
+"""Delimited text gives exactly its rows, or an error, wherever a block happens to end."""
 
 import gzip
 import random
@@ -16,6 +16,9 @@ NOTES = {
     '"q""q"': 'q"q',
     ' "a, b" ': "a, b",
     ' "s"': "s",
+    '"s " ': "s ",
+    '5" pipe': '5" pipe',
+    "\ufeffx": "x",
     '"two\nlines"': "two\nlines",
     '"like\n7,7,7\n8,8,8\nrows"': "like\n7,7,7\n8,8,8\nrows",
 }
@@ -25,6 +28,8 @@ FAULTS = {
     "1,2,3,4": "the row has more cells",
     '1,"2,3': "a quote is never closed",
     '1,2,"3': "a quote is never closed",
+    '1,"2"5,3': "a quote is never closed or misplaced",
+    "1,2," + "3" * 1000 + "\0": "the text is not UTF-8, or is damaged",
     "1,2,\udce9": "the text is not UTF-8",
     "\udce9": "the text is not UTF-8",
 }
@@ -43,7 +48,9 @@ def random_lines(rng):
 
 
 def read(rng, lines, path, monkeypatch):
-    monkeypatch.setattr(text_table, "_BLOCK_BYTES", rng.choice([rng.randrange(40, 300), 2**16]))
+    monkeypatch.setattr(
+        text_table, "_BLOCK_CHARACTERS", rng.choice([rng.randrange(40, 300), 2**16])
+    )
     ends, zipped = rng.choice([["\n"], ["\r\n"], ["\r"], ["\n", "\r\n"]]), rng.random() < 0.2
     text = "".join(line + rng.choice(ends) for line in ["A title", "", "a,b,c", *lines])
     data = text.encode(errors="surrogateescape")
@@ -66,7 +73,7 @@ def test_every_row_is_read_once(tmp_path, monkeypatch):
         assert read(rng, lines, tmp_path / "t.csv", monkeypatch) == rows, seed
 
 
-@pytest.mark.parametrize("fault", FAULTS, ids=ascii)
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: ascii(fault[:9]))
 def test_a_faulty_row_is_refused_by_its_line(tmp_path, monkeypatch, fault):
     for seed in range(150):
         rng = random.Random(seed)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fastrl.storage.extra import library
 from fastrl.storage.table import Table, arrow_file, data_frame, parquet_file
 from fastrl.storage.text_table import TextTable
 
@@ -113,6 +114,8 @@ def missing(table: Table, role: str, alternative: str = "") -> ValueError:
 
 
 def _open(source: Any, score: Any) -> Table:
+    # Arrow imports pandas on first use, and on most of its paths swallows a Ctrl-C meanwhile.
+    library("pyarrow").array([""])
     if not isinstance(source, str | os.PathLike):
         return data_frame(source)
     path = Path(source)

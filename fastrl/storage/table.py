@@ -91,7 +91,7 @@ def _arrow_errors(name: str) -> Iterator[None]:
 def parquet_file(path: Path) -> Table:
     pa, parquet = library("pyarrow"), library("pyarrow.parquet")
     with _arrow_errors(str(path)):
-        file = parquet.ParquetFile(pa.OSFile(str(path)), page_checksum_verification=True)
+        file = parquet.ParquetFile(pa.OSFile(bytes(path)), page_checksum_verification=True)
     header = file.schema_arrow.names
 
     def read(positions: list[int]) -> Iterator[Any]:
@@ -105,7 +105,7 @@ def arrow_file(path: Path, streamed: bool) -> Table:
     pa = library("pyarrow")
 
     def reader() -> Any:
-        return (pa.ipc.open_stream if streamed else pa.ipc.open_file)(pa.OSFile(str(path)))
+        return (pa.ipc.open_stream if streamed else pa.ipc.open_file)(pa.OSFile(bytes(path)))
 
     def read(positions: list[int]) -> Iterator[Any]:
         file = reader()

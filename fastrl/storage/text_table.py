@@ -1,4 +1,4 @@
-"""Delimited text.
+"""A file of delimited text, streamed.
 
 Python's strict reader says what a file means and what is wrong with it. Arrow's is many times
 faster, but lets an unclosed quote swallow rows, so it reads only as far as the rows are plain.
@@ -7,6 +7,7 @@ faster, but lets an unclosed quote swallow rows, so it reads only as far as the 
 import contextlib
 import csv
 import gzip
+import io
 import itertools
 import re
 import zlib
@@ -16,19 +17,18 @@ from typing import IO, Any
 
 import numpy as np
 
+from fastrl.storage.delimited import BOM, find_header, plain_lines, strict_reader
 from fastrl.storage.extra import library
 from fastrl.storage.table import BATCH_ROWS, Batch, Table, read_ahead
 
-_DELIMITERS = ",;\t|"
-_BLOCK_BYTES = 2**22
+_BLOCK_CHARACTERS = 2**22
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 2**20
 _FARTHEST_ROW = 10**6  # finding a row's line reads the file again, in Python
+_NOT_TEXT = "the text is not UTF-8, or is damaged; save it as CSV UTF-8"
 
 
 class TextTable(Table):
-    """The header is the first of the early lines that ``score`` likes best."""
-
     delimiter: str
 
     def __init__(self, path: Path, zipped: bool, score: Callable[[list[str]], int]) -> None:
@@ -40,28 +40,23 @@ class TextTable(Table):
                 f"{path} is not UTF-8 text, Parquet or Arrow; save it as one of those "
                 "(in a spreadsheet, as CSV UTF-8)"
             )
-        candidates = [
-            (number + 1, delimiter, [cell.strip() for cell in cells])
-            for number, line in enumerate(re.split("\r\n|\r|\n", head, maxsplit=_HEAD_LINES)[:-1])
-            for delimiter in _DELIMITERS
-            for cells in csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
-            if cells
-        ]
-        if not candidates:
-            raise ValueError(f"{path} has no rows; give it a header and one row a line")
-        best = max(candidates, key=lambda line: (score(line[2]), -line[0], len(line[2])))
-        self._header_line, self.delimiter, self.header = best
-        while len(self.header) > 1 and not self.header[-1]:
-            self.header.pop()  # empty cells may follow the last column
+        lines = list(itertools.islice(io.StringIO(head, newline=""), _HEAD_LINES))
+        header = find_header(self.name, lines, score)
+        self._header_line, self.delimiter = header.last_line, header.delimiter
+        self.header = header.cells
+        if not _is_text("".join(self.header)):
+            raise self._fault(header.first_line, _NOT_TEXT)
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[IO[str]]:
+    def _open(self, skipped_lines: int = 0) -> Iterator[IO[str]]:
         opener = gzip.open if self._zipped else open
         try:
             with opener(
-                self._path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline=""
-            ) as f:
-                yield f
+                self._path, "rt", encoding="utf-8", errors="surrogateescape", newline=""
+            ) as file:
+                for _ in range(skipped_lines):
+                    file.readline()
+                yield file
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(
                 f"{self.name} is damaged or cut short ({error}); copy or export it again"
@@ -70,11 +65,11 @@ class TextTable(Table):
     def batches(self, positions: list[int]) -> Iterator[Batch]:
         pa, first = library("pyarrow"), 0
         try:
-            for block in self._plain_blocks():
+            for block in read_ahead(self._plain_blocks()):
                 yield Batch(np.arange(first, first + len(block)), block.select(positions).columns)
                 first += len(block)
             return
-        except (_NotPlain, pa.ArrowException, OSError):
+        except (_NotPlain, UnicodeEncodeError, pa.ArrowException):
             rows = itertools.islice(self._rows(), first, None)
         while picked := [
             cells[p] for _, cells in itertools.islice(rows, BATCH_ROWS) for p in positions
@@ -88,48 +83,48 @@ class TextTable(Table):
         pa, arrow_csv = library("pyarrow"), library("pyarrow.csv")
         with contextlib.closing(self._rows()) as rows:
             names = [str(position) for position in range(len(next(rows, (0, self.header))[1]))]
+        for data in self._plain_text():
+            block = arrow_csv.read_csv(
+                pa.BufferReader(data),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=2 * len(data), column_names=names
+                ),
+                arrow_csv.ParseOptions(delimiter=self.delimiter),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+            for batch in block.to_batches(BATCH_ROWS):
+                if not _blank_rows(batch.columns[len(self.header) :], len(batch)).all():
+                    raise _NotPlain
+                blank = _blank_rows(batch.columns, len(batch))
+                if not blank.all():
+                    yield batch.filter(~blank) if blank.any() else batch
 
-        reader = arrow_csv.open_csv(
-            pa.input_stream(str(self._path), "gzip" if self._zipped else None),
-            arrow_csv.ReadOptions(
-                use_threads=False,
-                block_size=_BLOCK_BYTES,
-                skip_rows=self._header_line,
-                column_names=names,
-            ),
-            arrow_csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-        for block in read_ahead(reader):
-            spare = block.columns[len(self.header) :]
-            if not (all(map(_is_plain, block.columns)) and _blank_rows(spare, len(block)).all()):
-                raise _NotPlain
-            blank = _blank_rows(block.columns, len(block))
-            block = block.filter(~blank) if blank.any() else block
-            for first in range(0, len(block), BATCH_ROWS):
-                yield block.slice(first, BATCH_ROWS)
+    def _plain_text(self) -> Iterator[bytes]:
+        """Whole lines, a block at a time."""
+        pc, plain = library("pyarrow.compute"), plain_lines(self.delimiter)
+        with self._open(self._header_line) as file:
+            while text := file.read(_BLOCK_CHARACTERS) + file.readline():
+                data = text.replace(BOM, "").encode()
+                if b"\0" in data or (
+                    b'"' in data and not pc.match_substring_regex(data, plain).as_py()
+                ):
+                    raise _NotPlain
+                yield data
 
     def _rows(self) -> Generator[tuple[int, list[str]], None, None]:
         """The line and the cells of each row that is not blank."""
-        width, line, mark = len(self.header), self._header_line + 1, re.escape(self.delimiter)
-        quoted = re.compile(rf'(^|{mark}) *("(?:[^"]|"")*+") *(?={mark}|[\r\n]|$)')
-
-        def tidied(text: str) -> str:
-            text.encode()  # raises if the bytes were not UTF-8
-            return quoted.sub(r"\1\2", text) if '"' in text and " " in text else text
-
-        with self._open() as file:
-            lines = map(tidied, itertools.islice(file, self._header_line, None))
-            reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
+        width, line = len(self.header), self._header_line + 1
+        with self._open(self._header_line) as file:
+            reader = strict_reader(file, self.delimiter)
             try:
                 for cells in reader:
-                    if "".join(cells).strip():
+                    if text := "".join(cells).strip():
+                        if not _is_text(text):
+                            raise self._fault(line, _NOT_TEXT)
                         if len(cells) != width:
                             self._require_width(line, cells)
                         yield line, cells
                     line = self._header_line + reader.line_num + 1
-            except UnicodeEncodeError:
-                raise self._fault(line, "the text is not UTF-8; save it as CSV UTF-8") from None
             except csv.Error as error:
                 problem = f"a quote is never closed or misplaced, or a cell is too long ({error})"
                 raise self._fault(line, f"{problem}; mend it, or export the file again") from None
@@ -145,7 +140,8 @@ class TextTable(Table):
             raise self._fault(
                 line,
                 f"the row has more cells than the header's {len(self.header)}; put quotes round "
-                f"any value that holds {self.delimiter!r}",
+                f"any value that holds {self.delimiter!r}, and name every column (in R, write with "
+                "row.names=FALSE)",
             )
 
     def _fault(self, line: int, problem: str) -> ValueError:
@@ -162,13 +158,9 @@ class _NotPlain(Exception):
     """The two readers might differ on these rows."""
 
 
-def _is_plain(column: Any) -> bool:
-    """Whether no cell spans lines, or has spaces before its opening quote."""
-    text = bytes(column.buffers()[2] or b"")
-    if b"\n" in text or b"\r" in text:
-        return False
-    pc = library("pyarrow.compute")
-    return b'"' not in text or not pc.match_substring_regex(column, '^ +"').true_count
+def _is_text(text: str) -> bool:
+    """Bytes that are not UTF-8 arrive as surrogates, and a crashed writer leaves zeros."""
+    return "\0" not in text and (text.isascii() or not re.search("[\udc80-\udcff]", text))
 
 
 def _blank_rows(columns: list[Any], size: int) -> np.ndarray:
