@@ -48,9 +48,7 @@ def random_lines(rng):
 
 
 def read(rng, lines, path, monkeypatch):
-    monkeypatch.setattr(
-        text_table, "_BLOCK_CHARACTERS", rng.choice([rng.randrange(40, 300), 2**16])
-    )
+    monkeypatch.setattr(text_table, "_BLOCK_BYTES", rng.choice([rng.randrange(40, 300), 2**16]))
     ends, zipped = rng.choice([["\n"], ["\r\n"], ["\r"], ["\n", "\r\n"]]), rng.random() < 0.2
     text = "".join(line + rng.choice(ends) for line in ["A title", "", "a,b,c", *lines])
     data = text.encode(errors="surrogateescape")

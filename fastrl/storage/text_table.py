@@ -13,7 +13,7 @@ import re
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +21,11 @@ from fastrl.storage.delimited import BOM, find_header, plain_lines, strict_reade
 from fastrl.storage.extra import library
 from fastrl.storage.table import BATCH_ROWS, Batch, Table, read_ahead
 
-_BLOCK_CHARACTERS = 2**22
+_BLOCK_BYTES = 2**22
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 2**20
 _FARTHEST_ROW = 10**6  # finding a row's line reads the file again, in Python
+_AS_TEXT = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
 _NOT_TEXT = "the text is not UTF-8, or is damaged; save it as CSV UTF-8"
 
 
@@ -33,7 +34,8 @@ class TextTable(Table):
 
     def __init__(self, path: Path, zipped: bool, score: Callable[[list[str]], int]) -> None:
         self.name, self._path, self._zipped = str(path), path, zipped
-        with self._open() as file:
+        self._first_byte = 0
+        with self._open(**_AS_TEXT) as file:
             head = file.read(_HEAD_CHARACTERS)
         if "\0" in head[:1000]:
             raise ValueError(
@@ -44,19 +46,17 @@ class TextTable(Table):
         header = find_header(self.name, lines, score)
         self._header_line, self.delimiter = header.last_line, header.delimiter
         self.header = header.cells
+        self._first_byte = len("".join(lines[: header.last_line]).encode(errors=_AS_TEXT["errors"]))
         if not _is_text("".join(self.header)):
             raise self._fault(header.first_line, _NOT_TEXT)
 
     @contextlib.contextmanager
-    def _open(self, skipped_lines: int = 0) -> Iterator[IO[str]]:
-        opener = gzip.open if self._zipped else open
+    def _open(self, **text_options: Any) -> Iterator[Any]:
+        """The file from its first row on, as bytes unless there are ``text_options``."""
         try:
-            with opener(
-                self._path, "rt", encoding="utf-8", errors="surrogateescape", newline=""
-            ) as file:
-                for _ in range(skipped_lines):
-                    file.readline()
-                yield file
+            with (gzip.open if self._zipped else open)(self._path, "rb") as file:
+                file.seek(self._first_byte)
+                yield io.TextIOWrapper(file, **text_options) if text_options else file
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(
                 f"{self.name} is damaged or cut short ({error}); copy or export it again"
@@ -69,7 +69,7 @@ class TextTable(Table):
                 yield Batch(np.arange(first, first + len(block)), block.select(positions).columns)
                 first += len(block)
             return
-        except (_NotPlain, UnicodeEncodeError, pa.ArrowException):
+        except (_NotPlain, pa.ArrowException):
             rows = itertools.islice(self._rows(), first, None)
         while picked := [
             cells[p] for _, cells in itertools.islice(rows, BATCH_ROWS) for p in positions
@@ -83,13 +83,18 @@ class TextTable(Table):
         pa, arrow_csv = library("pyarrow"), library("pyarrow.csv")
         with contextlib.closing(self._rows()) as rows:
             names = [str(position) for position in range(len(next(rows, (0, self.header))[1]))]
-        for data in self._plain_text():
+        pc, plain = library("pyarrow.compute"), plain_lines(self.delimiter)
+        for data in self._whole_lines():
+            data = data if data.isascii() else data.replace(BOM.encode(), b"")
+            quoted = b'"' in data
+            if b"\0" in data or (quoted and not pc.match_substring_regex(data, plain).as_py()):
+                raise _NotPlain
             block = arrow_csv.read_csv(
                 pa.BufferReader(data),
                 arrow_csv.ReadOptions(
-                    use_threads=False, block_size=2 * len(data), column_names=names
+                    use_threads=False, block_size=len(data) + 1, column_names=names
                 ),
-                arrow_csv.ParseOptions(delimiter=self.delimiter),
+                arrow_csv.ParseOptions(delimiter=self.delimiter, quote_char=quoted and '"'),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
             for batch in block.to_batches(BATCH_ROWS):
@@ -99,22 +104,23 @@ class TextTable(Table):
                 if not blank.all():
                     yield batch.filter(~blank) if blank.any() else batch
 
-    def _plain_text(self) -> Iterator[bytes]:
-        """Whole lines, a block at a time."""
-        pc, plain = library("pyarrow.compute"), plain_lines(self.delimiter)
-        with self._open(self._header_line) as file:
-            while text := file.read(_BLOCK_CHARACTERS) + file.readline():
-                data = text.replace(BOM, "").encode()
-                if b"\0" in data or (
-                    b'"' in data and not pc.match_substring_regex(data, plain).as_py()
-                ):
-                    raise _NotPlain
-                yield data
+    def _whole_lines(self) -> Iterator[bytes]:
+        with self._open() as file:
+            rest = b""
+            while data := file.read(_BLOCK_BYTES):
+                end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+                if end:
+                    yield b"".join((rest, memoryview(data)[:end]))
+                elif rest:
+                    raise _NotPlain  # a line longer than a block
+                rest = data[end:]
+            if rest:
+                yield rest
 
     def _rows(self) -> Generator[tuple[int, list[str]], None, None]:
         """The line and the cells of each row that is not blank."""
         width, line = len(self.header), self._header_line + 1
-        with self._open(self._header_line) as file:
+        with self._open(**_AS_TEXT) as file:
             reader = strict_reader(file, self.delimiter)
             try:
                 for cells in reader:
