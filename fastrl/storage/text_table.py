@@ -21,7 +21,7 @@ from fastrl.storage.delimited import BOM, find_header, plain_lines, strict_reade
 from fastrl.storage.extra import library
 from fastrl.storage.table import BATCH_ROWS, Batch, Table, read_ahead
 
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 3 * 2**20  # about one batch of a usual log
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 2**20
 _FARTHEST_ROW = 10**6  # finding a row's line reads the file again, in Python
