@@ -82,3 +82,13 @@ def test_rewards_are_read_alike_before_and_after_they_prove_many(monkeypatch):
     state = np.arange(50_000)
     log = {"state": state, "action": zeros, "reward": reward.astype(str), "next_state": zeros}
     assert np.array_equal(fr.read_log(log).counts.reward_mean[:, 0], reward)
+
+
+def test_binary_labels_stay_apart():
+    packed = [number.to_bytes(2, "little") for number in range(256)]
+    state = pa.array([*packed, b"\xff", rb"\xff", b"\t", b"a", b"a ", "né".encode()])
+    zeros = np.zeros(len(state), int)
+    log = {"state": state, "action": zeros, "reward": zeros, "next_state": state}
+    counts = fr.read_log(log).counts
+    assert counts.visits.tolist() == [[1]] * len(state)
+    assert {"a", "né", r"\x09\x00"} <= set(counts.state_labels)

@@ -94,4 +94,11 @@ def _as_text(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return _spelt(value) if isinstance(value, bytes) else str(value)
+
+
+def _spelt(cell: bytes) -> str:
+    """Plain text as it is, and other bytes as escapes, so that no two cells read alike."""
+    text = cell.decode(errors="backslashreplace")
+    is_plain = text.isprintable() and text == text.strip() and r"\x" not in text
+    return text if is_plain else "".join(rf"\x{byte:02x}" for byte in cell)
