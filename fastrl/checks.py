@@ -66,8 +66,12 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
     return value
 
 
+def whole_seed(seed: Any, name: str = "seed") -> int:
+    return whole_number(name, seed, 0, 2**63 - 1)
+
+
 def seed_or_entropy(seed: Any) -> int:
-    return secrets.randbits(62) if seed is None else whole_number("seed", seed, 0, 2**63 - 1)
+    return secrets.randbits(62) if seed is None else whole_seed(seed)
 
 
 def real_array(name: str, values: Any) -> np.ndarray:

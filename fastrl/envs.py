@@ -41,12 +41,8 @@ def _model(
     return MDP.from_outcomes(outcomes, **overriding({"horizon": DEFAULT_HORIZON, **defaults}, task))
 
 
-def _seed(seed: Any) -> int:
-    return checks.whole_number("seed", seed, 0, 2**63 - 1)
-
-
 def _generator(seed: Any) -> np.random.Generator:
-    return np.random.default_rng(_seed(seed))
+    return np.random.default_rng(checks.whole_seed(seed))
 
 
 def river_swim(states: int = 6, **task: Any) -> MDP:
@@ -88,7 +84,7 @@ def garnet(states: int, actions: int = 4, branching: int = 5, seed: int = 0, **t
     Rewards are uniform on [0, 1], and so is the start over the states.
     """
     S, A = checks.whole_number("states", states), checks.whole_number("actions", actions)
-    b, seed = min(checks.whole_number("branching", branching), S), _seed(seed)
+    b, seed = min(checks.whole_number("branching", branching), S), checks.whole_seed(seed)
     require_size(S, A, None, 2 * S * A * b)  # the draws take room too
     drawn = np.empty((S * A, b), np.uint32), np.empty((S * A, b)), np.empty(S * A)
 

@@ -37,7 +37,7 @@ def read_seeds(seeds: Any) -> list[int]:
         return [checks.seed_or_entropy(None)]
     if isinstance(seeds, numbers.Number | str):
         return list(range(checks.whole_number("seeds", seeds, 1, MAX_SEEDS)))
-    listed = [checks.whole_number("a seed", seed, 0, 2**63 - 1) for seed in seeds]
+    listed = [checks.whole_seed(seed, "a seed") for seed in seeds]
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"seeds is {listed}; pass a count, or a list of distinct seeds")
     return listed

@@ -154,9 +154,10 @@ class TextTable(Table):
         return ValueError(f"{self.name}, line {line}: {problem}")
 
     def place(self, row: int) -> str:
-        with contextlib.suppress(ValueError), contextlib.closing(self._rows()) as rows:
-            for line, _ in itertools.islice(rows, row, row + 1) if row < _FARTHEST_ROW else ():
-                return f"row {row + 1} (line {line})"
+        if row < _FARTHEST_ROW:
+            with contextlib.suppress(ValueError), contextlib.closing(self._rows()) as rows:
+                if found := next(itertools.islice(rows, row, None), None):
+                    return f"row {row + 1} (line {found[0]})"
         return f"row {row + 1}"
 
 
