@@ -1,9 +1,11 @@
+import gc
 import os
 import shutil
 import subprocess
 import sys
 import threading
 import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -173,6 +175,20 @@ def test_a_team_stops_on_ctrl_c_while_it_starts(monkeypatch):
         pool.submit(int).result(timeout=30)  # the helper has come free
     finally:
         crews[0].counters[:] = 0
+
+
+def test_shared_work_frees_its_arrays_without_the_cycle_collector(monkeypatch):
+    array = np.zeros(4)
+    watched = weakref.ref(array)
+    gc.disable()
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            monkeypatch.setattr(threads, "_pool", lambda _: pool)
+            parallel_map(array.item, range(4), 2)
+        del array
+        assert watched() is None
+    finally:
+        gc.enable()
 
 
 def test_an_error_on_any_thread_reaches_the_caller():

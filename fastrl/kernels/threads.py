@@ -7,7 +7,7 @@ so a core that is busy elsewhere slows a job by no more than its own share.
 import functools
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -41,17 +41,23 @@ def parallel_map(
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
 
-    def work(recruits: int = 0) -> list[Future]:
+    def work() -> None:
         try:
-            futures = [_pool(os.getpid()).submit(work) for _ in range(recruits)]
             for position in waiting:
                 results[position] = function(items[position])
-            return futures
         finally:
-            for _ in waiting:
-                pass
+            drop_the_rest()
 
-    for future in work(helpers):
+    def drop_the_rest() -> None:
+        for _ in waiting:
+            pass
+
+    try:
+        futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
+        work()
+    finally:
+        drop_the_rest()  # Ctrl-C may come while the threads start
+    for future in futures:
         if not future.cancel():
             future.result()
     return results
